@@ -33,8 +33,8 @@ class RandomRig:
         return {
             "natural_frequency_rad_s": mechanics.natural_frequency_rad_s,
             "coupling": mechanics.coupling,
-            "viscous_friction_per_s": mechanics.pole_damping_nm_s_rad / pole_kg_m2,
-            "dry_friction_rad_s2": mechanics.pole_friction_nm / pole_kg_m2,
+            "viscous_friction_per_s": mechanics.viscous_friction_per_s,
+            "dry_friction_rad_s2": mechanics.dry_friction_rad_s2,
             "imu_delay_s": self.world.imu.delay_s,
             "servo_gain": servo.gain,
             "servo_lag_s": servo.lag_s,

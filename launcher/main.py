@@ -9,11 +9,13 @@ from launcher import checks
 from launcher.environment import ROOT, prepare
 from rip_bringup.cli.main import build_parser
 from rip_common.errors import exit_on_error
+from rip_common.program import PROGRAM_VARIABLE
 
 _PASSED_THROUGH = {"exec", "bench"}
 
 
 def main() -> None:
+    os.environ[PROGRAM_VARIABLE] = sys.argv[0] if os.sep in sys.argv[0] else "./rip"
     parser, commands = build_parser()
     commands.add_parser("bench", help="measure latency and CPU beside the usual stacks")
     test = commands.add_parser("test", help="run the tests, linters and layer check")

@@ -21,7 +21,7 @@ def identified_reference_rig():
     truth = {
         "natural_frequency_rad_s": mechanics.natural_frequency_rad_s,
         "coupling": mechanics.coupling,
-        "viscous_friction_per_s": mechanics.pole_damping_nm_s_rad / mechanics.pole_inertia_kg_m2,
+        "viscous_friction_per_s": mechanics.viscous_friction_per_s,
         "dry_friction_rad_s2": 0,
         "servo_gain": servo.gain,
         "servo_lag_s": servo.lag_s,

@@ -105,7 +105,8 @@ def test_port_of_another_group(tmp_path, monkeypatch):
     monkeypatch.setattr(ports.os, "access", lambda *_: False)
     assert "usermod -aG uucp" in ports.check_permission("IMU", str(port)).fix
     port.chmod(0o600)
-    assert ports.UDEV_RULES in ports.check_permission("IMU", str(port)).fix
+    assert ports.UDEV_RULES.is_file()
+    assert str(ports.UDEV_RULES) in ports.check_permission("IMU", str(port)).fix
 
 
 @pytest.mark.parametrize("setting", [("ROS_DOMAIN_ID", "300"), ("RMW_IMPLEMENTATION", "rmw_none")])

@@ -11,11 +11,12 @@ jax = pytest.importorskip("jax")
 from rip_bringup.assets import SHIPPED_POLICY  # noqa: E402
 from rip_common.rig import Rig  # noqa: E402
 from rip_common.servo_model import ServoModel  # noqa: E402
+from rip_common.timing import TICK_S  # noqa: E402
 from rip_lab.evaluation.cases import varied  # noqa: E402
 from rip_lab.training.lesson import Lesson  # noqa: E402
 from rip_lab.twin import environment, physics  # noqa: E402
 from rip_lab.twin.episodes import Chance, delay_weights, draw_episodes, servo_lag_s  # noqa: E402
-from rip_lab.twin.physics import TICK_S, Drive, Motion, Physics, Servo  # noqa: E402
+from rip_lab.twin.physics import Drive, Motion, Physics, Servo  # noqa: E402
 from rip_lab.twin.ranges import ranges_for  # noqa: E402
 from rip_lab.twin.score import returns_and_falls  # noqa: E402
 from rip_policy.model import load_policy  # noqa: E402

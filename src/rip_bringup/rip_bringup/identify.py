@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from rip_bringup.monitor.destination import prepare_recording_directory
 from rip_bringup.session import open_loop, run_manoeuvre
 from rip_common import realtime
+from rip_common.destinations import prepare_recording_directory
 from rip_common.errors import RipError
 from rip_common.rig import MotorSettings, Rig
 from rip_common.rig_file import update_rig_file

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rip_bringup.loop import ControlLoop, connected_loop
 from rip_common.errors import RipError
 from rip_common.rig import Rig
-from rip_common.signals import State
+from rip_common.signals import Fault, State
 from rip_common.tick import Ticks
 from rip_drivers.catalogue import make_imu, make_servo
 from rip_drivers.port import Host
@@ -55,5 +55,10 @@ def run_manoeuvre(
     if interrupted():
         raise KeyboardInterrupt
     if fault:
-        raise RipError(fault.cause.replace(", then reset", ", and try again"))
+        raise as_error(fault)
     return ticks
+
+
+def as_error(fault: Fault) -> RipError:
+    """For a command that ends at a fault, and so has nothing to reset."""
+    return RipError(fault.cause.replace("then reset", "and run this again"))

@@ -1,4 +1,4 @@
-"""The status line and the keys of `rip demo` and `rip run`."""
+"""Keys without Enter, and the status line of `rip demo` and `rip run`."""
 
 import contextlib
 import math
@@ -13,6 +13,34 @@ from typing import Any
 
 _CLEAR_LINE = "\r\x1b[K"
 _PLAIN_STATUS_PERIOD_S = 0.95
+_KEYS = "Keys: space stops the arm, r resets, Shift-U swings up, q or Ctrl-C quits."
+
+
+@contextlib.contextmanager
+def single_keys() -> Iterator[bool]:
+    """Has stdin give each key at once. False if it is not a terminal that is ours to read."""
+    if not _is_in_foreground():
+        yield False
+        return
+    saved = termios.tcgetattr(0)
+    tty.setcbreak(0)
+    modes = termios.tcgetattr(0)
+    modes[tty.IFLAG] &= ~termios.IXON  # Ctrl-S would freeze us, and the stop key with us
+    termios.tcsetattr(0, termios.TCSANOW, modes)
+    try:
+        yield True
+    finally:
+        if _is_in_foreground():
+            with contextlib.suppress(termios.error):  # the terminal may have hung up
+                termios.tcsetattr(0, termios.TCSAFLUSH, saved)
+
+
+def _is_in_foreground() -> bool:
+    """A background job would be suspended for touching the terminal."""
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
 
 
 class Terminal:
@@ -26,24 +54,14 @@ class Terminal:
 
     @contextlib.contextmanager
     def taking_keys(self) -> Iterator[None]:
-        # A background job would be suspended for touching the terminal.
-        with contextlib.suppress(OSError):
-            self.has_keys = os.tcgetpgrp(0) == os.getpgrp()
-        if self.has_keys:
-            saved = termios.tcgetattr(0)
-            tty.setcbreak(0)
-            modes = termios.tcgetattr(0)
-            modes[tty.IFLAG] &= ~termios.IXON  # Ctrl-S would freeze us, and the stop key with us
-            termios.tcsetattr(0, termios.TCSANOW, modes)
-            self.say("Keys: space stops the arm, r resets, Shift-U swings up, q or Ctrl-C quits.")
-        try:
-            yield
-        finally:
-            self._status = ""
-            self._write(_CLEAR_LINE * self._is_live)
+        with single_keys() as self.has_keys:
             if self.has_keys:
-                with contextlib.suppress(termios.error):  # the terminal may have hung up
-                    termios.tcsetattr(0, termios.TCSAFLUSH, saved)
+                self.say(_KEYS)
+            try:
+                yield
+            finally:
+                self._status = ""
+                self._write(_CLEAR_LINE * self._is_live)
 
     def say(self, line: str) -> None:
         self._write(f"{_CLEAR_LINE}{line}\n{self._status}" if self._is_live else f"{line}\n")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rip_bringup.assets import SHIPPED_POLICY
-from rip_bringup.monitor.destination import prepare_recording_directory
+from rip_common.destinations import prepare_recording_directory
 from rip_common.discovery import NETWORK_VARIABLE, keep_on_this_computer
 from rip_common.errors import RipError
 

@@ -11,8 +11,8 @@ import pytest
 
 from rip_bringup.monitor import black_box, recorder
 from rip_bringup.monitor.black_box import BlackBox
-from rip_bringup.monitor.destination import prepare_recording_directory
 from rip_bringup.monitor.recorder import Recorder
+from rip_common.destinations import prepare_recording_directory
 from rip_common.errors import RipError
 from rip_common.signals import State
 from rip_common.tick import tick_dtype

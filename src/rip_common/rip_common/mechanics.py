@@ -36,3 +36,16 @@ class Mechanics:
     def coupling(self) -> float:
         """Upright, the reference hand's pole accelerates by minus this times the arm."""
         return self.pole_mass_kg * self.pole_com_m * self.arm_length_m / self.pole_inertia_kg_m2
+
+    @property
+    def viscous_friction_per_s(self) -> float:
+        return self.pole_damping_nm_s_rad / self.pole_inertia_kg_m2
+
+    @property
+    def dry_friction_rad_s2(self) -> float:
+        return self.pole_friction_nm / self.pole_inertia_kg_m2
+
+    @property
+    def loaded_arm_inertia_kg_m2(self) -> float:
+        """About the servo's axis, with the pole upright on the arm."""
+        return self.arm_inertia_kg_m2 + self.pole_mass_kg * self.arm_length_m**2

@@ -2,12 +2,13 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
 from rip_common.identified import Identified
 from rip_common.mechanics import Hand, Mechanics
+from rip_common.servo_model import ServoModel
 from rip_common.settings import Settings
 from rip_common.urdf import REFERENCE_URDF, read_urdf
 
@@ -71,6 +72,10 @@ class MotorSettings(Settings):
         default=1920, ge=1, le=16383, description="the servo's Velocity I Gain"
     )
 
+    @property
+    def gains(self) -> dict[str, Any]:
+        return self.model_dump(include={"velocity_p_gain", "velocity_i_gain"})
+
 
 class SafetySettings(Settings):
     fall_angle_deg: float = Field(
@@ -113,6 +118,20 @@ class Rig(Settings):
         drawn = read_urdf(self.urdf or REFERENCE_URDF)
         return self.identified.equivalent_mechanics(drawn) if self.identified else drawn
 
+    @property
+    def servo_model(self) -> ServoModel:
+        return ServoModel.as_identified(self.identified)
+
+    @property
+    def servo_lag_s(self) -> float:
+        """At this rig's gains, without the dead time."""
+        return self.servo_model.lag_s_at(self.motor.velocity_i_gain)
+
+    @property
+    def imu_delay_s(self) -> float:
+        """How much older the IMU's reading is than the arm's; 0 until it has been measured."""
+        return max(self.identified.imu_delay_s.value, 0.0) if self.identified else 0.0
+
     def hand(self, *, use_mock_hardware: bool) -> Hand | None:
         """The hand that a policy meets on this rig, or None where nobody has measured it."""
         if use_mock_hardware:
@@ -127,6 +146,5 @@ class Rig(Settings):
 
     def for_mock_hardware(self) -> "Rig":
         """The same rig with its devices mounted and addressed as the mock ones are."""
-        gains = self.motor.model_dump(include={"velocity_p_gain", "velocity_i_gain"})
-        imu = ImuSettings(encoding=self.imu.encoding)
-        return self.model_copy(update={"imu": imu, "motor": MotorSettings(**gains)})
+        imu, motor = ImuSettings(encoding=self.imu.encoding), MotorSettings(**self.motor.gains)
+        return self.model_copy(update={"imu": imu, "motor": motor})

@@ -68,3 +68,6 @@ class ServoModel:
     def ki(self, i_gain: int) -> float:
         """Duty per radian of accumulated error."""
         return DUTY_RAD_PER_I_GAIN * i_gain * FACTORY_LAG_S / self.lag_s
+
+    def lag_s_at(self, i_gain: int) -> float:
+        return self.lag_s * FACTORY_I_GAIN / i_gain

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+# Between IMU frames, and so the step of every model and fit.
+TICK_S = 0.002
 # Well above the 20 ms gaps of a radio link, and short enough to stop the arm within 60 ms.
 SILENCE_LIMIT_S = 0.044
 # How long a loop sleeps when nothing arrives, before it polls the servo and checks its timers.

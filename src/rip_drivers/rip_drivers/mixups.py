@@ -13,7 +13,7 @@ def explain_silent_imu(host: Host, port: Port) -> str:
             return f"The IMU on {port.path} sends data but ignores commands. Check its RX wire."
         return (
             f"The IMU on {port.path} is at the wrong baud rate, {baud}. "
-            "Run `rip setup`, or set imu.baud in the rig file."
+            "Run rip setup, or set imu.baud in the rig file."
         )
     if find_servo(host, port, 1, thorough=False):
         return f"The IMU's port {port.path} has the servo on it: {_SWAPPED}"

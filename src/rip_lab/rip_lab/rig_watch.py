@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from rip_common.identified import Identified
 from rip_common.signals import State
 from rip_common.tick import Ticks
+from rip_common.timing import TICK_S
 
-_STEP_S = 0.002
-_GRID_S = _STEP_S * np.arange(200)
+_GRID_S = TICK_S * np.arange(200)
 _MARGIN_S = 0.12  # for the IMU's delay
 _LONGEST_GAP_S = 0.009
 _BLOCKS = 15  # a verdict needs most of this many, so that a tap raises no alarm
@@ -27,7 +27,7 @@ _CLOCK_JITTER_S = 0.0005
 _SMALLEST_CHANGE = 0.08
 # A block's start, the gyro's bias and the attitude's error only ever add a cubic.
 _CUBICS = np.linalg.qr(np.vander(_GRID_S / _GRID_S[-1], 4))[0]
-_ADVICE = "then run `rip identify` again."
+_ADVICE = "then run rip identify again."
 _CHANGED = "The rig has changed since it was identified: the pole"
 _LOOSE = (
     f"{_CHANGED} no longer follows the arm closely, as with a loose horn, hinge or IMU. "
@@ -69,7 +69,7 @@ class RigWatch:
         rate = np.interp(grid_s + delay.value, imu_s, gyro_rad_s)
         turn = _integral(rate)
         angle = turn + np.interp(grid_s + delay.value, imu_s, attitude_rad).mean() - turn.mean()
-        arm_rate = np.gradient(np.interp(grid_s, arm_s, arm_rad), _STEP_S)
+        arm_rate = np.gradient(np.interp(grid_s, arm_s, arm_rad), TICK_S)
 
         sin, cos = np.sin(angle), np.cos(angle)
         stiffness = model.natural_frequency_rad_s.value**2 + cos * arm_rate**2
@@ -81,7 +81,7 @@ class RigWatch:
         floor_rad = coupling * _ENCODER_NOISE_RAD + 0.002 * model.dry_friction_rad_s2.high
         timing_rad = (
             _CLOCK_JITTER_S * coupling * _rms(arm_rate)
-            + (delay.high - delay.value + _CLOCK_JITTER_S) * _rms(np.diff(seen)) / _STEP_S
+            + (delay.high - delay.value + _CLOCK_JITTER_S) * _rms(np.diff(seen)) / TICK_S
         )
         misfit = _rms(expected - seen) > 1.2 * (floor_rad + timing_rad) + 0.3 * _rms(expected)
         self._misfits.append(misfit)
@@ -119,7 +119,7 @@ def _is_gap(time_s: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def _integral(signal: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray(_STEP_S * (signal.cumsum() - signal / 2))
+    return np.asarray(TICK_S * (signal.cumsum() - signal / 2))
 
 
 def _without_cubic(signal: NDArray[np.float64]) -> NDArray[np.float64]:

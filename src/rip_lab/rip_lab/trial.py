@@ -11,15 +11,15 @@ import numpy as np
 
 from rip_common.mechanics import Mechanics
 from rip_common.rig import Rig
-from rip_common.servo_model import GOAL_STEP_RAD_S, ServoModel
+from rip_common.servo_model import GOAL_STEP_RAD_S
 from rip_common.signals import ArmSample, PoleSample, State, shortest_angle
+from rip_common.timing import TICK_S
 from rip_policy.contract import FEATURES_PER_TICK, Contract
 from rip_policy.controller import Controller, Network
 from rip_policy.model import Policy
 from rip_policy.observation import ROW_WIDTH, input_indices
 from rip_sim.plant import STEP_S, Plant
 
-TICK_S = 0.002
 START_TILT_RAD = math.radians(5)
 ANGLE_STEP_RAD = math.radians(0.5)
 MAX_RECOVERY_RAD = math.radians(44)
@@ -78,9 +78,8 @@ class Trials:
         self.contract = contract or policy.contract
         self._policy = policy
         self._safety = rig.safety
-        self._imu_delay_s = max(rig.identified.imu_delay_s.value, 0) if rig.identified else 0.0
-        self._plant = Plant(mechanics or rig.mechanics(), ServoModel.as_identified(rig.identified))
-        self._plant.loop.set_gains(rig.motor.velocity_p_gain, rig.motor.velocity_i_gain)
+        self._imu_delay_s = rig.imu_delay_s
+        self._plant = Plant.for_rig(rig, mechanics)
 
     def run(self, conditions: Conditions) -> Outcome:
         plant, biases = self._plant, conditions.biases

@@ -9,7 +9,7 @@ LONGEST_ROUND_TRIP_PERIODS = 2
 
 def require_fast_link(contract: Contract, imu_period_s: float, round_trip_s: float) -> None:
     period_s = contract.period_s
-    too_slow = f"too slow for a policy at {contract.rate_hz:g} Hz. Run `rip doctor` for the fix."
+    too_slow = f"too slow for a policy at {contract.rate_hz:g} Hz. Run rip doctor for the fix."
     if imu_period_s > LONGEST_IMU_PERIODS * period_s:
         raise RipError(f"The IMU sends at {1 / imu_period_s:.0f} Hz, {too_slow}")
     if round_trip_s > LONGEST_ROUND_TRIP_PERIODS * period_s:

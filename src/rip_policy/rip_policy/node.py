@@ -84,7 +84,7 @@ class PolicyNode(RipNode):
     def begin(self) -> None:
         """Call on the control thread, once both devices are connected."""
         if refused := realtime.enter_control_loop():
-            log.info("Running without %s; `rip doctor` says how to allow it.", " or ".join(refused))
+            log.info("Running without %s; rip doctor says how to allow it.", " or ".join(refused))
         self._end_s = time.monotonic() + (self._seconds or float("inf"))
         self._note_state()
         self.run_errands()  # a stop that came while we were connecting

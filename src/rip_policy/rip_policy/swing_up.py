@@ -14,7 +14,6 @@ from bisect import bisect_right
 
 from rip_common.mechanics import Hand
 from rip_common.rig import Rig
-from rip_common.servo_model import FACTORY_I_GAIN, ServoModel
 from rip_common.signals import ArmSample, PoleSample, shortest_angle
 
 _MAX_SPEED_RAD_S = 7.5
@@ -87,15 +86,14 @@ class SwingUp:
     """A `Manoeuvre`, good for one attempt. Copies made before its first tick share no state."""
 
     def __init__(self, rig: Rig, hand: Hand) -> None:
-        mechanics, servo = rig.mechanics(), ServoModel.as_identified(rig.identified)
+        mechanics, servo = rig.mechanics(), rig.servo_model
         frequency = self._frequency_rad_s = mechanics.natural_frequency_rad_s
-        imu_delay_s = max(rig.identified.imu_delay_s.value, 0.0) if rig.identified else 0.0
         self._coupling = mechanics.coupling * (1 if hand == "reference" else -1)
-        self._damping = mechanics.pole_damping_nm_s_rad / mechanics.pole_inertia_kg_m2 / frequency
-        self._lag = servo.lag_s * FACTORY_I_GAIN / rig.motor.velocity_i_gain * frequency
+        self._damping = mechanics.viscous_friction_per_s / frequency
+        self._lag = rig.servo_lag_s * frequency
         self._window = _RATE_WINDOW_S * frequency
-        self._imu_delay = imu_delay_s * frequency
-        self._delay = (imu_delay_s + servo.delay_s + _LINK_DELAY_S) * frequency
+        self._imu_delay = rig.imu_delay_s * frequency
+        self._delay = (rig.imu_delay_s + servo.delay_s + _LINK_DELAY_S) * frequency
         self._goal_rad_s_per_speed = frequency / servo.gain
         self._max_speed = _MAX_SPEED_RAD_S * min(servo.gain, 1) / frequency
         self._catch_angle_rad = min(_CATCH_ANGLE_RAD, math.radians(rig.safety.fall_angle_deg - 5))

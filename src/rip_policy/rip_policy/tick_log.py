@@ -86,6 +86,6 @@ def loop_health(recent: Ticks, log: TickLog) -> Health:
     if delay_s > (trained_s := controller.contract.trained_delay_s) + 0.0001:
         health.warnings.append(
             f"Readings are {delay_s * 1000:.1f} ms old, and the policy was trained for "
-            f"{trained_s * 1000:g} ms at most. Run `rip doctor`."
+            f"{trained_s * 1000:g} ms at most. Run rip doctor."
         )
     return health

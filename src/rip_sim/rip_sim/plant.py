@@ -57,8 +57,9 @@ class Plant:
         self.reset()
 
     @classmethod
-    def for_rig(cls, rig: Rig, unmodelled: Unmodelled | None = None) -> "Plant":
-        plant = cls(rig.mechanics(), ServoModel.as_identified(rig.identified), unmodelled)
+    def for_rig(cls, rig: Rig, mechanics: Mechanics | None = None) -> "Plant":
+        """`mechanics` replaces the rig's, and keeps its servo."""
+        plant = cls(mechanics or rig.mechanics(), rig.servo_model)
         plant.loop.set_gains(rig.motor.velocity_p_gain, rig.motor.velocity_i_gain)
         return plant
 

@@ -52,11 +52,8 @@ class WorldSettings:
     @classmethod
     def for_rig(cls, rig: Rig, **changes: Any) -> "WorldSettings":
         """Its URDF and identified values, with devices as `Rig.for_mock_hardware` expects."""
-        imu = EbimuSettings()
-        if rig.identified:
-            imu = replace(imu, delay_s=max(rig.identified.imu_delay_s.value, 0.0))
-        settings = cls(rig.mechanics(), ServoModel.as_identified(rig.identified), imu=imu)
-        return replace(settings, **changes)
+        imu = EbimuSettings(delay_s=rig.imu_delay_s) if rig.identified else EbimuSettings()
+        return replace(cls(rig.mechanics(), rig.servo_model, imu=imu), **changes)
 
 
 class World:

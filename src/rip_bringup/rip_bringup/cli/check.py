@@ -36,11 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from rip_common.destinations import check_destination
     from rip_common.rig_file import load_rig
     from rip_common.urdf import read_urdf
     from rip_lab.check import summary
     from rip_lab.check.assessment import assess
-    from rip_lab.destination import check_destination
     from rip_policy.model import load_policy
 
     out: Path | None = arguments.out

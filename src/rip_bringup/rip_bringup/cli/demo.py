@@ -7,21 +7,15 @@ runs until Ctrl-C, otherwise for 10 s. It exits with 1 if the pole fell or never
 import argparse
 import sys
 
-from rip_bringup.cli import stack
+from rip_bringup.cli import options, stack
 from rip_sim.faults import parse_schedule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    text = "have a virtual hand lift the pole: no swing-up"
+    parser.add_argument("--lift", action="store_true", help=text)
+    options.add_faults(parser)
     stack.add_arguments(parser)
-    add = parser.add_argument_group("mock hardware").add_argument
-    add("--lift", action="store_true", help="have a virtual hand lift the pole: no swing-up")
-    add(
-        "--fault",
-        action="append",
-        default=[],
-        metavar="NAME[@AT[:FOR]]",
-        help="inject a fault, AT seconds after torque comes on; `rip mock --help` lists them",
-    )
 
 
 def run(arguments: argparse.Namespace) -> int:

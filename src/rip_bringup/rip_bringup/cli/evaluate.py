@@ -40,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from rip_common.destinations import check_destination
     from rip_common.rig_file import load_rig
-    from rip_lab.destination import check_destination
     from rip_lab.evaluation import summary
     from rip_lab.evaluation.runner import Entrant, evaluate
 

@@ -11,11 +11,11 @@ that take --rig use them from then on.
 import argparse
 import json
 import logging
-import shlex
 from pathlib import Path
 
 from rip_bringup.cli import confirmation, options
 from rip_common.errors import RipError
+from rip_common.program import command_line
 
 log = logging.getLogger(__name__)
 
@@ -116,8 +116,8 @@ def _fit_rig(arguments: argparse.Namespace) -> int:
     if folder:
         log.info(f"The report, the URDF and the ranges are in {folder}")
     if path:
-        name = shlex.quote(str(path))
-        log.info(f"Wrote {path}. Next: ./rip train --rig {name} --out policy.onnx")
+        train = command_line("train", "--rig", path, "--out", "policy.onnx")
+        log.info(f"Wrote {path}. Next: {train}")
     else:
         log.info("To keep these values, add --rig FILE.")
     return 0

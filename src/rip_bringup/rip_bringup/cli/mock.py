@@ -7,11 +7,8 @@ the two ports that it prints to rip setup, doctor, identify or run in another te
 import argparse
 import math
 import os
-import shlex
 import sys
-import termios
 import threading
-import tty
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -19,7 +16,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rip_bringup.cli import options
-from rip_sim.faults import FAULTS, parse_schedule
+from rip_bringup.terminal import single_keys
+from rip_common.program import command_line
+from rip_sim.faults import parse_schedule
 
 if TYPE_CHECKING:
     from rip_sim.world import WorldSettings
@@ -47,14 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how the pole starts (default: hanging)",
     )
     options.add_seed(parser)
-    add(
-        "--fault",
-        action="append",
-        default=[],
-        metavar="NAME[@AT[:FOR]]",
-        help="inject a fault from the list below, AT seconds after torque first comes on "
-        "(default: 2) and FOR seconds long; may be repeated",
-    )
+    options.add_faults(parser)
     add(
         "--dir",
         type=Path,
@@ -63,9 +55,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where the two ports appear (default: %(default)s)",
     )
     add("--seconds", type=options.positive_number, metavar="N", help="stop after N seconds")
-    parser.epilog = "faults:\n" + "\n".join(
-        f"  {name:<17}{kind.description}" for name, kind in FAULTS.items()
-    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -82,11 +71,13 @@ def run(arguments: argparse.Namespace) -> int:
     end_s = arguments.seconds or math.inf
     with closing(LiveWorld(world, imu_link, motor_link)) as live, _keys(actions, live.request):
         print(f"IMU port:   {imu_link}\nMotor port: {motor_link}", flush=True)
-        ports = shlex.join(["--imu-port", str(imu_link), "--motor-port", str(motor_link)])
+        ports = ("--imu-port", imu_link, "--motor-port", motor_link)
         as_reference = not (arguments.mounting or arguments.skew or arguments.hand or arguments.rig)
-        command = "run" if arguments.ready and as_reference else "setup --rig practice.yaml"
+        command = (
+            ["run"] if arguments.ready and as_reference else ["setup", "--rig", "practice.yaml"]
+        )
         print(
-            f"\nNext, in another terminal:\n  ./rip {command} {ports}\n\n"
+            f"\nNext, in another terminal:\n  {command_line(*command, *ports)}\n\n"
             "Keys here: l lifts the pole, p pushes it, r puts it back, q quits.",
             file=sys.stderr,
         )
@@ -127,25 +118,7 @@ def _keys(
                 if key in actions:
                     request(actions[key])
 
-    listener = threading.Thread(target=listen, daemon=True)
-    if not os.isatty(0):
-        listener.start()
+    with single_keys() as has_keys:
+        if has_keys or not os.isatty(0):
+            threading.Thread(target=listen, daemon=True).start()
         yield
-    elif not _in_foreground():  # touching the terminal would suspend this process
-        yield
-    else:
-        before = termios.tcgetattr(0)
-        tty.setcbreak(0)
-        listener.start()
-        try:
-            yield
-        finally:
-            if _in_foreground():
-                termios.tcsetattr(0, termios.TCSANOW, before)
-
-
-def _in_foreground() -> bool:
-    try:
-        return os.tcgetpgrp(0) == os.getpgrp()
-    except OSError:  # the terminal has gone
-        return False

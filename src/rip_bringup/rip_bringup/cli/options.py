@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
+from rip_sim.faults import FAULTS
+
 
 def add_rig(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
     text = "the rig file" if required else "the rig file (default: the reference rig)"
@@ -24,6 +26,20 @@ def add_contract(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="KEY=VALUE",
         help="state one of the policy's contract values, such as rate_hz=250; may be repeated",
+    )
+
+
+def add_faults(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="NAME[@AT[:FOR]]",
+        help="inject a fault from the list below, AT seconds after torque first comes on "
+        "(default: 2) and FOR seconds long; may be repeated",
+    )
+    parser.epilog = "faults:\n" + "\n".join(
+        f"  {name:<17}{kind.description}" for name, kind in FAULTS.items()
     )
 
 

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rip_lab.destination import check_destination
+    from rip_common.destinations import check_destination
     from rip_lab.report.document import Report, write_report
     from rip_policy.model import load_policy
 

@@ -6,9 +6,9 @@ put in that file stays.
 """
 
 import argparse
-import shlex
 
 from rip_bringup.cli import confirmation, options
+from rip_common.program import command_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,5 +36,5 @@ def run(arguments: argparse.Namespace) -> int:
     update_rig_file(arguments.rig, measured)
     print(wording.result(measured["imu"]))
     print(f"Wrote {arguments.rig}. Torque is off.")
-    print(f"Next: ./rip run --rig {shlex.quote(str(arguments.rig))}")
+    print(f"Next: {command_line('run', '--rig', arguments.rig)}")
     return 0

@@ -52,10 +52,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from rip_common.destinations import check_destination
     from rip_common.errors import EXIT_INTERRUPTED
     from rip_common.realtime import ExitRequest
     from rip_common.rig_file import load_rig
-    from rip_lab.destination import check_destination
 
     rig = load_rig(arguments.rig)
     check_destination(arguments.out, ".onnx")

@@ -12,7 +12,7 @@ from rip_bringup.commissioning.motions import Motion, Sweep, SwingAndCalm
 from rip_bringup.commissioning.swing_fit import SwingFit, fit_swing, yaw_gain
 from rip_bringup.commissioning.trace import ReadingLog, Trace, as_vector
 from rip_bringup.loop import ControlLoop
-from rip_bringup.session import run_for, run_manoeuvre
+from rip_bringup.session import as_error, run_for, run_manoeuvre
 from rip_common.errors import RipError
 from rip_common.signals import ArmSample, PoleSample
 
@@ -53,7 +53,7 @@ class Calibration:
             if np.diff(Trace.of(self._readings).time_s).max() < _LONGEST_GAP_S:
                 break
             if not attempts_left:
-                raise RipError("The IMU's data keep breaking off. Run `rip doctor` for the cause.")
+                raise RipError("The IMU's data keep breaking off. Run rip doctor for the cause.")
             log.info("The data had a gap, so the zero is measured again.")
             run_for(self._loop, _SETTLE_S, self._interrupted)
             rest = self._rest()
@@ -118,7 +118,7 @@ class Calibration:
         if self._interrupted():
             raise KeyboardInterrupt
         if fault := loop.controller.fault:
-            raise RipError(fault.cause.replace("then reset.", _AGAIN))
+            raise as_error(fault)
 
     def _drive(self, make_motion: Callable[[], Motion], rest: Trace) -> None:
         motion, resting_up = make_motion(), as_vector(rest.mean_up)

@@ -13,6 +13,7 @@ from rip_bringup.loop import connected_loop
 from rip_common.errors import RipError
 from rip_common.rig import Rig
 from rip_drivers import usb
+from rip_drivers.catalogue import has_default_driver
 from rip_drivers.dynamixel import configuration
 from rip_drivers.dynamixel.bus import Bus
 from rip_drivers.dynamixel.driver import DynamixelDriver
@@ -53,7 +54,7 @@ class Plan:
 def _require_known_drivers(rig: Rig) -> None:
     """Another kind of device must not be sent these two kinds' commands."""
     for settings in (rig.imu, rig.motor):
-        if settings.driver != type(settings)().driver:
+        if not has_default_driver(settings):
             raise RipError(
                 f"Set-up knows only the EBIMU and the XM430, not the driver '{settings.driver}'. "
                 "Write the ports and axes into the rig file by hand."

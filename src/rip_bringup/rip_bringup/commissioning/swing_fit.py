@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rip_bringup.commissioning.trace import Array, Trace, unit
+from rip_common.timing import TICK_S
 
-_STEP_S = 0.002
 _WINDOW_STEPS = 61  # every term is smoothed alike, so the equation still holds
 _GAP_S, _LONG_GAP_S = 0.011, 0.03
 _ATTITUDE_JITTER_RAD = 0.003
@@ -105,7 +105,7 @@ def _fit_motion(
     time_s: Array, swing_rad: Array, rate_rad_s: Array, arm_rates_rad_s: list[Array]
 ) -> tuple[float, float, float, float]:
     """The weights of -sin(swing), cos(swing) at time 0 and the arm, and the share left over."""
-    grid_s = np.arange(time_s[0], time_s[-1], _STEP_S)
+    grid_s = np.arange(time_s[0], time_s[-1], TICK_S)
     swing, rate, *arm_rates = (
         np.interp(grid_s, time_s, each) for each in (swing_rad, rate_rad_s, *arm_rates_rad_s)
     )
@@ -120,13 +120,13 @@ def _fit_motion(
         return 0.0, 0.0, 0.0, 1.0
 
     sine, cosine = np.sin(swing), np.cos(swing)
-    pushes = [cosine * np.gradient(arm_rate, _STEP_S) for arm_rate in arm_rates]
+    pushes = [cosine * np.gradient(arm_rate, TICK_S) for arm_rate in arm_rates]
     terms = [-sine, cosine, *pushes, rate, np.sign(rate)]
     if np.ptp(grid_s[usable]) > _SHOWS_DRIFT_S:
         terms.append(cosine * grid_s)  # what is left of the gyro's drift
     columns = [_smooth(term)[usable] for term in terms]
     centrifugal = sine * cosine * _smooth(arm_rates[0]) ** 2
-    measured = _smooth(np.gradient(rate, _STEP_S) - centrifugal)[usable]
+    measured = _smooth(np.gradient(rate, TICK_S) - centrifugal)[usable]
     weights = _least_squares(columns, measured)
     left_over = measured - np.column_stack(columns) @ weights
     stiffness, offset, *couplings = weights[: 2 + len(pushes)].tolist()

@@ -1,7 +1,6 @@
 """Runs the checks of a rig. One device's trouble does not keep the other from being checked."""
 
 import os
-import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -10,8 +9,10 @@ from rip_bringup.doctor.check import Check, failure, judge
 from rip_bringup.doctor.imu import check_imu
 from rip_bringup.doctor.servo import check_servo
 from rip_common.errors import RipError
+from rip_common.program import command_line
 from rip_common.rig import Rig
 from rip_drivers import usb
+from rip_drivers.catalogue import has_default_driver
 from rip_drivers.dynamixel.driver import DynamixelDriver
 from rip_drivers.ebimu.driver import EbimuDriver
 from rip_drivers.port import Host
@@ -19,10 +20,10 @@ from rip_drivers.port import Host
 
 def setup_command(rig_path: Path | None, imu_port: str | None, motor_port: str | None) -> str:
     """As the user would type it, with the ports that were given."""
-    words = ["./rip", "setup", "--rig", str(rig_path or "rig.yaml")]
+    words = ["setup", "--rig", str(rig_path or "rig.yaml")]
     words += ["--imu-port", imu_port] if imu_port else []
     words += ["--motor-port", motor_port] if motor_port else []
-    return f"`{shlex.join(words)}`"
+    return f"`{command_line(*words)}`"
 
 
 def check_rig_file(rig: Rig, setup: str) -> Iterator[Check]:
@@ -53,7 +54,7 @@ def check_devices(host: Host, rig: Rig, setup: str) -> Iterator[Check]:
             yield from check_imu(driver, rig, setup)
 
     for device, settings, checks in (("servo", rig.motor, servo), ("IMU", rig.imu, imu)):
-        if settings.driver == type(settings)().driver:
+        if has_default_driver(settings):
             yield from _until_error(device, checks)
         else:
             found = f"not checked: doctor does not know the driver '{settings.driver}'"

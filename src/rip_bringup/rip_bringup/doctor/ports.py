@@ -5,13 +5,13 @@ import os
 import shlex
 from pathlib import Path
 
+from rip_bringup.assets import UDEV_RULES
 from rip_bringup.doctor.check import Check, judge
 from rip_drivers import usb
 
-UDEV_RULES = "src/rip_bringup/config/99-rip.rules"
 INSTALL_RULES = (
-    f"sudo cp {UDEV_RULES} /etc/udev/rules.d/ && sudo udevadm control --reload && "
-    "sudo udevadm trigger"
+    f"sudo cp {shlex.quote(str(UDEV_RULES))} /etc/udev/rules.d/ && "
+    "sudo udevadm control --reload && sudo udevadm trigger"
 )
 
 

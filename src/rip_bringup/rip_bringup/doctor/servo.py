@@ -83,9 +83,8 @@ def _check_condition(bus: Bus) -> Iterator[Check]:
         advice=temperature_c >= limits.temperature_c - HOT_MARGIN_C,
     )
     errors = bus.read(reg.HARDWARE_ERROR_STATUS)
-    causes = [text for bit, text in reg.HARDWARE_ERRORS.items() if errors & bit]
     fix = "Put that right, then switch the servo's power off and on."
-    yield judge("servo alerts", " and ".join(causes) or "none", fix, failed=errors)
+    yield judge("servo alerts", reg.hardware_errors_in_words(errors) or "none", fix, failed=errors)
 
 
 def _check_settings(bus: Bus, identity: Identity, setup: str) -> Iterator[Check]:

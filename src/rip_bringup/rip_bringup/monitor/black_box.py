@@ -3,7 +3,6 @@
 import logging
 import os
 import queue
-import shlex
 import shutil
 import threading
 from collections import deque
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rip_common.errors import RipError
+from rip_common.program import command_line
 from rip_common.signals import State
 from rip_common.tick import Ticks
 
@@ -144,5 +144,5 @@ class BlackBox:
         self.last_saved = path
         log.info(
             f"Saved the last {BEFORE_S:g} s before the {clip.kind}. To see why: "
-            f"rip report {shlex.quote(str(path))} --out report.html"
+            + command_line("report", path, "--out", "report.html")
         )

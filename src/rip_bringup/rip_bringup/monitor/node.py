@@ -12,8 +12,8 @@ from rclpy.serialization import deserialize_message
 from rip_msgs import msg
 
 from rip_bringup.monitor.black_box import BlackBox, joined, store_directory
-from rip_bringup.monitor.destination import prepare_recording_directory
 from rip_bringup.monitor.summary import Summary
+from rip_common.destinations import prepare_recording_directory
 from rip_common.health import Health
 from rip_common.ros.base import HISTORY_QOS, LATCHED_QOS, RipNode
 from rip_common.ros.inbox import Mailbox

@@ -44,7 +44,7 @@ class Bus:
         if status is None:
             raise RipError(
                 f"The servo on {self.port.path} did not answer a read of {block.name}. "
-                "Check its power and cable, and run `rip doctor`."
+                "Check its power and cable, and run rip doctor."
             )
         return status
 

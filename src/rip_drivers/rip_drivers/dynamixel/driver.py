@@ -210,8 +210,7 @@ class DynamixelDriver(ArmServo):
             return
         if errors or status.error & packets.ALERT_BIT:
             self._reboot_wanted = True  # nothing else clears an alert
-            causes = [text for bit, text in reg.HARDWARE_ERRORS.items() if errors & bit]
-            cause = " and ".join(causes) or "no cause given"
+            cause = reg.hardware_errors_in_words(errors) or "no cause given"
             self._set_fault(f"Servo alert: {cause}. Put that right, then reset.", latched=True)
         elif watchdog == reg.WATCHDOG_TRIPPED:
             self._need_configuring("The servo's watchdog stopped it: the bus or the loop stalled.")

@@ -8,7 +8,7 @@ COUNTS_PER_TURN = 4096
 VELOCITY_STEP_RAD_S = 0.229 * math.tau / 60
 VELOCITY_MODE = 1
 WATCHDOG_TRIPPED = 0xFF
-HARDWARE_ERRORS = {
+_HARDWARE_ERRORS = {
     0x01: "input voltage out of range",
     0x04: "overheating",
     0x08: "encoder fault",
@@ -51,6 +51,10 @@ PRESENT_POSITION = Register("Present Position", 132, 4)
 PRESENT_INPUT_VOLTAGE = Register("Present Input Voltage", 144, 2)
 PRESENT_TEMPERATURE = Register("Present Temperature", 146, 1)
 INDIRECT_DATA_ADDRESS = 224
+
+
+def hardware_errors_in_words(status: int) -> str:
+    return " and ".join(text for bit, text in _HARDWARE_ERRORS.items() if status & bit)
 
 
 def indirect_address(index: int) -> Register:

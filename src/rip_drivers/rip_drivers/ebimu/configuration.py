@@ -13,7 +13,7 @@ FAST_BAUD = 921600
 _MOST_WIRELESS_VALUES = 15
 _UNUSED_GROUPS = ("sod", "som", "sot", "soa")  # dropped in this order, if a frame is too long
 _OPTIONAL = ("soc", "sots", "sob")  # a device that refuses these is still usable
-MEANINGS = {
+_MEANINGS = {
     "sb": "baud rate code",
     "sor": "period in ms",
     "soc": "format, 1 ASCII or 2 binary",
@@ -26,6 +26,11 @@ MEANINGS = {
     "sob": "battery output",
     "sots": "timestamp output",
     "mid": "highest sensor id",
+    "sem": "magnetometer in the fusion",
+    "ssg": "gyro range, 5 is 2000 °/s",
+    "raa_l": "level of the protection against acceleration",
+    "raa_t": "how long that protection lasts, in ms",
+    "sffa": "how fast the accelerometer corrects the attitude",
 }
 
 
@@ -55,8 +60,9 @@ def needed_changes(
 
 
 def describe(name: str, settings: Mapping[str, float], value: float) -> str:
+    """A change, in words."""
     before = f"{settings[name]:g}" if name in settings else "unknown"
-    return f"{name} ({MEANINGS[name]}) from {before} to {value:g}"
+    return f"{name} ({_MEANINGS[name]}) from {before} to {value:g}"
 
 
 def apply_changes(console: Console, settings: dict[str, float], changes: Mapping[str, int]) -> None:

@@ -5,25 +5,25 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from rip_common.errors import RipError
+from rip_drivers.ebimu.configuration import describe
 from rip_drivers.ebimu.console import Console
 
 log = logging.getLogger(__name__)
 
 
 class _Need(NamedTuple):
-    meaning: str
     value: float
     least: float  # of what is left as it is
     most: float
 
 
 _NEEDS = {
-    "sem": _Need("magnetometer in the fusion", 0, 0, 0),
-    "ssg": _Need("gyro range, 5 is 2000 °/s", 5, 5, 5),
+    "sem": _Need(0, 0, 0),
+    "ssg": _Need(5, 5, 5),
     # The vendor gives the level no unit and no meaning, so any but 0 may be the owner's tuning.
-    "raa_l": _Need("level of the protection against acceleration", 0.1, 0.001, 100),
-    "raa_t": _Need("how long that protection lasts, in ms", 20000, 20000, 2e9),
-    "sffa": _Need("how fast the accelerometer corrects the attitude", 10, 1, 10),
+    "raa_l": _Need(0.1, 0.001, 100),
+    "raa_t": _Need(20000, 20000, 2e9),
+    "sffa": _Need(10, 1, 10),
 }
 
 
@@ -38,11 +38,6 @@ def needed_changes(settings: Mapping[str, float]) -> dict[str, float]:
 
 def is_unprotected(settings: Mapping[str, float]) -> bool:
     return 0 in (settings.get("raa_l"), settings.get("raa_t"))
-
-
-def describe(name: str, settings: Mapping[str, float], value: float) -> str:
-    before = f"{settings[name]:g}" if name in settings else "unknown"
-    return f"{name} ({_NEEDS[name].meaning}) from {before} to {value:g}"
 
 
 def apply_changes(console: Console, sensor_id: int | None, settings: Mapping[str, float]) -> None:

@@ -43,7 +43,7 @@ class ImuSurvey:
 
     def describe_fusion_changes(self) -> list[str]:
         changes = fusion.needed_changes(self.sensor).items()
-        return [fusion.describe(name, self.sensor, value) for name, value in changes]
+        return [configuration.describe(name, self.sensor, value) for name, value in changes]
 
 
 def survey_imu(imu: EbimuDriver, wanted: ImuSettings) -> ImuSurvey:

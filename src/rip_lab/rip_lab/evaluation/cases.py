@@ -8,8 +8,8 @@ import numpy as np
 
 from rip_common.identified import Estimate, Identified
 from rip_common.rig import Rig
-from rip_common.servo_model import FACTORY_I_GAIN, ServoModel
-from rip_lab.trial import RECIPE_BIASES, START_TILT_RAD, TICK_S, Biases, Conditions
+from rip_common.timing import TICK_S
+from rip_lab.trial import RECIPE_BIASES, START_TILT_RAD, Biases, Conditions
 from rip_lab.twin.ranges import Span, ideal_reach_rad, ranges_for
 
 DURATION_S = 3.0
@@ -37,22 +37,22 @@ class Factor:
 
 def varied(rig: Rig, **values: float) -> Rig:
     """The rig as if these fields of `Identified` had been measured, at its present gains."""
-    mechanics, servo = rig.mechanics(), ServoModel.as_identified(rig.identified)
+    mechanics, servo = rig.mechanics(), rig.servo_model
     nominal = {
         "natural_frequency_rad_s": mechanics.natural_frequency_rad_s,
         "coupling": mechanics.coupling,
-        "viscous_friction_per_s": mechanics.pole_damping_nm_s_rad / mechanics.pole_inertia_kg_m2,
-        "dry_friction_rad_s2": mechanics.pole_friction_nm / mechanics.pole_inertia_kg_m2,
+        "viscous_friction_per_s": mechanics.viscous_friction_per_s,
+        "dry_friction_rad_s2": mechanics.dry_friction_rad_s2,
         "servo_gain": servo.gain,
-        "servo_lag_s": servo.lag_s * FACTORY_I_GAIN / rig.motor.velocity_i_gain,
+        "servo_lag_s": rig.servo_lag_s,
         "servo_delay_s": servo.delay_s,
-        "imu_delay_s": rig.identified.imu_delay_s.value if rig.identified else 0.0,
+        "imu_delay_s": rig.imu_delay_s,
     }
     fields: dict[str, Any] = dict(rig.identified or {}) | {
         key: Estimate(value=value, low=value, high=value)
         for key, value in (nominal | values).items()
     }
-    fields |= rig.motor.model_dump(include={"velocity_p_gain", "velocity_i_gain"})
+    fields |= rig.motor.gains
     # A sweep may go beyond what a rig file is allowed to hold.
     return rig.model_copy(update={"identified": Identified.model_construct(**fields)})
 

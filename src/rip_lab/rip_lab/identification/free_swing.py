@@ -161,7 +161,7 @@ def _swinging_freely(turns: Floats) -> NDArray[np.bool_]:
         return np.zeros(len(free), bool)
 
     bottom = np.angle(np.sum(amplitude[core] * np.exp(1j * bottom_rad[core])))
-    off_centre_rad = np.abs(np.vectorize(shortest_angle)(bottom_rad - bottom))
+    off_centre_rad = np.abs(shortest_angle(bottom_rad - bottom))
     free &= off_centre_rad < 0.3 * amplitude
     free &= np.abs(frequency / np.median(frequency[core]) - 1) < 0.06
     for _ in range(2):

@@ -45,11 +45,9 @@ def rate_gains(identified: Identified, mechanics: Mechanics, p_gain: int, i_gain
     s = 1j * np.geomspace(1, 1500, 400)
     feedback = np.exp(-s * servo_model.FEEDBACK_DELAY_S) / (1 + s * servo_model.FEEDBACK_FILTER_S)
     controller = model.kp(p_gain) * feedback + model.ki(i_gain) / s
-    carried_kg_m2 = mechanics.pole_mass_kg * mechanics.arm_length_m**2
-    loads_kg_m2 = np.array([[0.0], [mechanics.arm_inertia_kg_m2 + carried_kg_m2]])
+    loads_kg_m2 = np.array([[0.0], [mechanics.loaded_arm_inertia_kg_m2]])
     inertia = (servo_model.ARMATURE_KG_M2 + loads_kg_m2) / servo_model.STALL_TORQUE_NM
     loop = controller / (inertia * s + 1 / servo_model.SPEED_PER_DUTY_RAD_S)
     stable = (np.abs(np.unwrap(np.angle(1 + loop))[:, -1]) < np.pi).all()
     sensitivity = float(np.max(1 / np.abs(1 + loop))) if stable else np.inf
-    lag_s = 1 / (model.ki(i_gain) * servo_model.SPEED_PER_DUTY_RAD_S)
-    return Gains(p_gain, i_gain, lag_s, sensitivity)
+    return Gains(p_gain, i_gain, model.lag_s_at(i_gain), sensitivity)

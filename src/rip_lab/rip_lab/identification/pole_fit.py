@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from rip_common.timing import TICK_S
 from rip_lab.identification.intervals import Floats
 from rip_lab.identification.least_squares import Solution, Unknown, solve
 from rip_lab.identification.stretches import LEAD_TICKS, Stretches
-from rip_lab.twin.physics import TICK_S, Motion, Pole, follow_arm
+from rip_lab.twin.physics import Motion, Pole, follow_arm
 
 UNKNOWNS = {
     "natural_frequency_rad_s": Unknown(8.0, 8.0),

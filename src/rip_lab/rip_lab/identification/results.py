@@ -10,6 +10,7 @@ import numpy as np
 
 from rip_common.files import write_atomically
 from rip_common.rig import Rig
+from rip_common.timing import TICK_S
 from rip_common.urdf import to_urdf
 from rip_lab import page
 from rip_lab.identification import summary
@@ -17,7 +18,6 @@ from rip_lab.identification.forecast import Comparison
 from rip_lab.identification.gains import Gains, advise_gains
 from rip_lab.identification.intervals import Floats
 from rip_lab.identification.rig_fit import RigFit
-from rip_lab.twin.physics import TICK_S
 from rip_lab.twin.ranges import ranges_for
 
 REPORT, MODEL, RANGES = "report.html", "model.urdf", "ranges.json"

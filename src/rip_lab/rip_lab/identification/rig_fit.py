@@ -89,11 +89,10 @@ def fit_rig(ticks: Ticks, motor: MotorSettings, *, residual: bool = False) -> Ri
     if (scored := stretches.held_out & pole.solution.sound).any():
         stretches = replace(stretches, held_out=scored)
     replay = servo_fit.replay_of(stretches, pole, motor)
-    gains = motor.model_dump(include={"velocity_p_gain", "velocity_i_gain"})
 
     def identified_with(servo: Solution, network: Residual | None) -> Identified:
         more = _estimates(servo_fit.UNKNOWNS, servo, hanging=stretches.hanging)
-        return Identified.model_validate({**estimates, **more, **gains, "residual": network})
+        return Identified.model_validate(estimates | more | motor.gains | {"residual": network})
 
     servo = servo_fit.fit_servo(replay, servo_fit.first_guesses(stretches), pole.solution.used)
     identified = identified_with(servo, None)

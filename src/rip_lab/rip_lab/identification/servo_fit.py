@@ -12,11 +12,12 @@ from rip_common import servo_model
 from rip_common.identified import LIMITS
 from rip_common.rig import MotorSettings
 from rip_common.servo_model import ServoModel
+from rip_common.timing import TICK_S
 from rip_lab.identification.intervals import Floats
 from rip_lab.identification.least_squares import Solution, Unknown, solve
 from rip_lab.identification.pole_fit import PoleFit
 from rip_lab.identification.stretches import LEAD_TICKS, MARGIN_TICKS, Stretches
-from rip_lab.twin.physics import TICK_S, Drive, Motion, Physics, Pole, Servo, Value, step
+from rip_lab.twin.physics import Drive, Motion, Physics, Pole, Servo, Value, step
 
 UNKNOWNS = {
     "servo_gain": Unknown(1.0, 0.3),

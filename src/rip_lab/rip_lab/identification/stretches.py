@@ -13,8 +13,8 @@ from rip_common.identified import LIMITS
 from rip_common.servo_model import GOAL_STEP_RAD_S
 from rip_common.signals import State, shortest_angle
 from rip_common.tick import Ticks
+from rip_common.timing import TICK_S
 from rip_lab.identification.intervals import Floats
-from rip_lab.twin.physics import TICK_S
 
 # Before each stretch, for the simulated servo to forget how it was started.
 LEAD_TICKS = 300

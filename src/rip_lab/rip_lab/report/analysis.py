@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rip_common.timing import TICK_S
 from rip_lab.recording import Recording
 from rip_lab.report import fits, motion
 from rip_lab.report.figures import Figures, episode_figures, run_figures
@@ -42,7 +43,7 @@ def analyse(recording: Recording) -> Analysis:
         before_any_knock = motion.driven_pieces(ticks, without_last_s=_KNOCK_TO_FALL_S)
         swing = fits.fit_swing(before_any_knock, gyro) or fits.fit_swing(pieces, gyro)
     servo = fits.fit_servo(pieces) if pieces else None
-    shows_bias = any(len(each.pole_rad) * motion.STEP_S > _BIAS_SHOWS_AFTER_S for each in pieces)
+    shows_bias = any(len(each.pole_rad) * TICK_S > _BIAS_SHOWS_AFTER_S for each in pieces)
     figures = {
         **run_figures(recording, episodes),
         **episode_figures(recording),

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rip_common.servo_model import BACKLASH_RAD, FACTORY_I_GAIN, ServoModel
+from rip_common.servo_model import BACKLASH_RAD, FACTORY_I_GAIN
 from rip_common.tick import Ticks
 from rip_lab.page import Finding
 from rip_lab.report.analysis import Analysis, usual_delay_s
@@ -112,9 +112,9 @@ def delay(run: Analysis) -> Finding | None:
 
 def lagging_servo(run: Analysis) -> Finding | None:
     servo, rig = run.servo, run.recording.rig
-    usual = ServoModel.as_identified(rig.identified)
+    usual = rig.servo_model
     measured_at = rig.identified.velocity_i_gain if rig.identified else FACTORY_I_GAIN
-    usual_s = usual.delay_s + usual.lag_s * FACTORY_I_GAIN / measured_at
+    usual_s = usual.delay_s + usual.lag_s_at(measured_at)
     if not servo or servo.lag_s < (
         _LAG_FACTOR * usual_s + BACKLASH_RAD / 2 / servo.command_spread_rad_s
     ):

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rip_common.mechanics import GRAVITY_M_S2
-from rip_lab.report.motion import STEP_S, Floats, Piece, smooth
+from rip_common.timing import TICK_S
+from rip_lab.report.motion import Floats, Piece, smooth
 
 _WIDTH_S = 0.3
 _SHIFTS = range(-10, 76)  # of the IMU's readings against the arm's, in steps
@@ -67,7 +68,7 @@ def fit_swing(pieces: Sequence[Piece], gyro: Gyro) -> Swing | None:
     terms = []
     for piece in pieces:
         sin, cos = np.sin(piece.pole_rad), np.cos(piece.pole_rad)
-        whirl = smooth(np.gradient(piece.arm_rad, STEP_S) ** 2 * sin * cos, width_s)
+        whirl = smooth(np.gradient(piece.arm_rad, TICK_S) ** 2 * sin * cos, width_s)
         turning = smooth(piece.pole_rate_rad_s / gyro.scale, width_s, 1)
         arm = smooth(piece.arm_rad, width_s, 2)
         terms.append((arm, whirl - turning, smooth(sin, width_s), smooth(cos, width_s)))
@@ -91,7 +92,7 @@ def fit_swing(pieces: Sequence[Piece], gyro: Gyro) -> Swing | None:
     lengths_m = (GRAVITY_M_S2 / abs(gravity), GRAVITY_M_S2 * push / gravity)  # arm and pole
     if not all(_SHORTEST_M < length_m < _LONGEST_M for length_m in lengths_m):
         return None
-    return Swing(1 / push, shift * STEP_S, -offset / gravity)
+    return Swing(1 / push, shift * TICK_S, -offset / gravity)
 
 
 def fit_servo(pieces: Sequence[Piece]) -> Servo | None:
@@ -111,7 +112,7 @@ def fit_servo(pieces: Sequence[Piece]) -> Servo | None:
 
 def _width_s(pieces: Sequence[Piece]) -> float:
     """Wide smoothing hides the encoder's steps, but a pole that falls at once leaves no room."""
-    return min(_WIDTH_S, max(len(piece.arm_rad) for piece in pieces) * STEP_S / 3)
+    return min(_WIDTH_S, max(len(piece.arm_rad) for piece in pieces) * TICK_S / 3)
 
 
 def _regress(blocks: Iterable[list[Floats]]) -> _Fit:

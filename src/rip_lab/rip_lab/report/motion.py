@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from rip_common.signals import State
 from rip_common.tick import Ticks
+from rip_common.timing import TICK_S
 
 Floats = NDArray[np.float64]
 
-STEP_S = 0.002
 _PIECE_S = 4.0
 _MAX_PIECES = 30  # spread over the recording; more would sharpen nothing
 _SHORTEST_S = 0.15
@@ -59,11 +59,11 @@ def driven_pieces(ticks: Ticks, without_last_s: float = 0.0) -> list[Piece]:
 
 def smooth(values: Floats, width_s: float, derivative: int = 0) -> Floats:
     """Shorter than `values` by the width. Smoothing both sides leaves a linear equation true."""
-    phase = np.linspace(0, np.pi, round(width_s / STEP_S) + 1)
+    phase = np.linspace(0, np.pi, round(width_s / TICK_S) + 1)
     kernel = np.sin(phase) ** 4
     kernel /= kernel.sum()
     for _ in range(derivative):
-        kernel = np.gradient(kernel, STEP_S)
+        kernel = np.gradient(kernel, TICK_S)
     if derivative:
         kernel -= kernel.mean()
     return np.convolve(values, kernel, "valid") if len(values) >= len(kernel) else values[:0]
@@ -71,7 +71,7 @@ def smooth(values: Floats, width_s: float, derivative: int = 0) -> Floats:
 
 def _resample(ticks: Ticks) -> Piece:
     time_s = ticks["time_s"]
-    even_s = np.arange(time_s[0], time_s[-1], STEP_S)
+    even_s = np.arange(time_s[0], time_s[-1], TICK_S)
 
     def at(times_s: Floats, values: Floats) -> Floats:
         return np.asarray(np.interp(even_s, np.maximum.accumulate(times_s), values))

@@ -7,9 +7,10 @@ so it costs nothing to have a different expert for every rig.
 
 import jax.numpy as jnp
 
+from rip_common.timing import TICK_S
 from rip_lab.twin.environment import State, arm_error_rad
 from rip_lab.twin.episodes import Episodes, servo_lag_s
-from rip_lab.twin.physics import TICK_S, Value
+from rip_lab.twin.physics import Value
 from rip_lab.twin.ranges import TOP_SPEED_RAD_S
 
 # Closed-loop rates, over the pole's natural frequency: the unstable mode's, then the arm's.

@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from rip_common.timing import TICK_S
 from rip_lab.twin.environment import CONTRACT
-from rip_lab.twin.physics import TICK_S, Value
+from rip_lab.twin.physics import Value
 from rip_policy.contract import FEATURES_PER_TICK
 
 # A GPU otherwise multiplies with three digits, too few for differences between taps.

@@ -13,10 +13,11 @@ import numpy as np
 
 from rip_common.servo_model import ENCODER_STEP_RAD, GOAL_STEP_RAD_S
 from rip_common.signals import shortest_angle
+from rip_common.timing import TICK_S
 from rip_lab.reward import recipe_reward
 from rip_lab.twin import physics
 from rip_lab.twin.episodes import NOISE, Chance, Episodes
-from rip_lab.twin.physics import TICK_S, Drive, Motion, Value
+from rip_lab.twin.physics import Drive, Motion, Value
 from rip_policy import observation
 from rip_policy.contract import Contract
 

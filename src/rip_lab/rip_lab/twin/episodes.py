@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from rip_common import servo_model
 from rip_common.mechanics import GRAVITY_M_S2
-from rip_lab.twin.physics import IDEAL_DRIVE, TICK_S, Motion, Physics, Pole, Servo, Value
+from rip_common.timing import TICK_S
+from rip_lab.twin.physics import IDEAL_DRIVE, Motion, Physics, Pole, Servo, Value
 from rip_lab.twin.ranges import Ranges, Span, ideal_reach_rad
 from rip_policy.controller import TARGET_SPEED_RAD_S
 

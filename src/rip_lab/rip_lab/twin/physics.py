@@ -14,8 +14,7 @@ import jax.numpy as jnp
 from rip_common import servo_model
 from rip_common.mechanics import Mechanics
 from rip_common.servo_model import ServoModel
-
-TICK_S = 0.002
+from rip_common.timing import TICK_S
 
 Value: TypeAlias = Any  # a float, or a NumPy or JAX array
 
@@ -33,8 +32,8 @@ class Pole(NamedTuple):
         return cls(
             mechanics.natural_frequency_rad_s,
             mechanics.coupling,
-            mechanics.pole_damping_nm_s_rad / mechanics.pole_inertia_kg_m2,
-            mechanics.pole_friction_nm / mechanics.pole_inertia_kg_m2,
+            mechanics.viscous_friction_per_s,
+            mechanics.dry_friction_rad_s2,
         )
 
 
@@ -82,12 +81,11 @@ class Physics(NamedTuple):
 
     @classmethod
     def of(cls, mechanics: Mechanics, servo: Servo) -> "Physics":
-        carried_kg_m2 = mechanics.pole_mass_kg * mechanics.arm_length_m**2
         return cls(
             Pole.of(mechanics),
             servo,
             mechanics.pole_inertia_kg_m2,
-            mechanics.arm_inertia_kg_m2 + carried_kg_m2,
+            mechanics.loaded_arm_inertia_kg_m2,
         )
 
 
@@ -189,14 +187,12 @@ def step(
     )
 
 
-def step_pole(
-    pole: Pole, motion: Motion, next_arm_rate_rad_s: Value, extra_pole_rad_s2: Value = 0.0
-) -> Motion:
+def _step_pole(pole: Pole, motion: Motion, next_arm_rate_rad_s: Value) -> Motion:
     """One tick of the pole while the arm's speed goes to a given value, whatever it takes."""
     pole_rad, pole_rate, arm_rad, arm_rate = motion
     middle_rad = pole_rad + TICK_S / 2 * pole_rate
     sin, cos = jnp.sin(middle_rad), jnp.cos(middle_rad)
-    acceleration = _pole_acceleration(pole, sin, cos, pole_rate, arm_rate) + extra_pole_rad_s2
+    acceleration = _pole_acceleration(pole, sin, cos, pole_rate, arm_rate)
     next_rate = (
         pole_rate + TICK_S * acceleration - pole.coupling * cos * (next_arm_rate_rad_s - arm_rate)
     )
@@ -209,16 +205,11 @@ def step_pole(
     )
 
 
-def follow_arm(
-    pole: Pole,
-    start: Motion,
-    arm_rates_rad_s: jax.Array,
-    residual: Callable[[Motion], Value] = lambda _: 0.0,
-) -> Motion:
+def follow_arm(pole: Pole, start: Motion, arm_rates_rad_s: jax.Array) -> Motion:
     """The motion after each tick, given the arm's speed after each tick (time is axis 0)."""
 
     def advance(motion: Motion, arm_rate_rad_s: jax.Array) -> tuple[Motion, Motion]:
-        motion = step_pole(pole, motion, arm_rate_rad_s, residual(motion))
+        motion = _step_pole(pole, motion, arm_rate_rad_s)
         return motion, motion
 
     return jax.lax.scan(advance, start, arm_rates_rad_s)[1]

@@ -8,7 +8,6 @@ from rip_common import servo_model
 from rip_common.identified import Estimate, Identified
 from rip_common.mechanics import GRAVITY_M_S2, Mechanics
 from rip_common.rig import Rig
-from rip_common.servo_model import ServoModel
 from rip_policy.contract import Contract
 
 Span = tuple[float, float]
@@ -86,9 +85,7 @@ def ranges_for(rig: Rig, preset: Preset = "default") -> Ranges:
 
 
 def _unmeasured(rig: Rig, mechanics: Mechanics) -> Ranges:
-    lag_s = _loop_lag_s(rig)
-    hinge_damping_per_s = mechanics.pole_damping_nm_s_rad / mechanics.pole_inertia_kg_m2
-    hinge_friction_rad_s2 = mechanics.pole_friction_nm / mechanics.pole_inertia_kg_m2
+    lag_s = rig.servo_lag_s
     return Ranges(
         mechanics,
         holds_arm=True,
@@ -96,8 +93,8 @@ def _unmeasured(rig: Rig, mechanics: Mechanics) -> Ranges:
         arm_start_rad=(-math.pi, math.pi),
         frequency_scale=(0.96, 1.04),
         arm_length_scale=(0.9, 1.1),
-        viscous_friction_per_s=(0, 2 * hinge_damping_per_s + 0.2),
-        dry_friction_rad_s2=(0, 2 * hinge_friction_rad_s2 + 0.05),
+        viscous_friction_per_s=(0, 2 * mechanics.viscous_friction_per_s + 0.2),
+        dry_friction_rad_s2=(0, 2 * mechanics.dry_friction_rad_s2 + 0.05),
         velocity_loop_share=0.6,
         slow_drive_share=0.4,
         twitchy_share=0.6,
@@ -118,11 +115,11 @@ def _measured(ranges: Ranges, rig: Rig, identified: Identified) -> Ranges:
     """Each floor is for what drifts between days: temperature, supply, a cable, a screw."""
     frequency, coupling = identified.natural_frequency_rad_s, identified.coupling
     lag_scale = _scale(identified.servo_lag_s, floor=0.15, ceiling=0.6)
-    lag_s = _loop_lag_s(rig)
+    lag_s = rig.servo_lag_s
     action_delay_s = _span(identified.servo_delay_s, floor=0.002, ceiling=0.012)
     imu_delay_s = _span(identified.imu_delay_s, floor=0.002, ceiling=0.012)
     latest_s = lag_s + action_delay_s[1] + imu_delay_s[1]
-    servo, residual = ServoModel.as_identified(identified), identified.residual
+    servo, residual = rig.servo_model, identified.residual
     p_gain = rig.motor.velocity_p_gain * max(servo.p_scale, 0.01)
     if residual:
         seen_rad = (
@@ -165,11 +162,6 @@ def _widened(ranges: Ranges) -> Ranges:
         action_delay_s=(0, 0.02),
         stretched_delay_s=0.0,
     )
-
-
-def _loop_lag_s(rig: Rig) -> float:
-    ki = ServoModel.as_identified(rig.identified).ki(rig.motor.velocity_i_gain)
-    return 1 / (ki * servo_model.SPEED_PER_DUTY_RAD_S)
 
 
 def _span(estimate: Estimate, floor: float, ceiling: float) -> Span:
