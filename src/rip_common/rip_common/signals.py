@@ -23,6 +23,7 @@ class PoleSample:
     rate_rad_s: float
     device_time_s: float  # the sensor's clock, unwrapped
     received_s: float  # this computer's steady clock
+    is_askew: bool = False  # rolled far off the pole's plane, which an upright pole cannot be
 
 
 @dataclass(slots=True)

@@ -85,7 +85,14 @@ def test_the_pole_angle_does_not_fold_with_pitch(angle_deg):
     assert Mounting(ImuSettings()).pole(up, (0, 0, 0))[0] == pytest.approx(math.radians(angle_deg))
 
 
-def test_near_upright_the_angle_is_minus_pitch_at_any_roll():
+def test_the_angle_does_not_jump_at_horizontal_when_the_attitude_leans():
+    angles_rad = [math.radians(degrees) for degrees in range(60, 120)]
+    ups = [(-math.sin(angle_rad), 0.2, math.cos(angle_rad)) for angle_rad in angles_rad]
+    read_rad = [Mounting(ImuSettings()).pole(up, (0, 0, 0))[0] for up in ups]
+    assert read_rad == pytest.approx(angles_rad, abs=math.radians(3.5))
+
+
+def test_near_upright_the_angle_is_minus_pitch_even_when_rolled():
     up = SensorFrame(layout()).up((12.0, 5.0, 77.0))
     assert Mounting(ImuSettings()).pole(up, (0, 0, 0))[0] == pytest.approx(math.radians(-5))
 

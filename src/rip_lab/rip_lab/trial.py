@@ -15,7 +15,7 @@ from rip_common.servo_model import GOAL_STEP_RAD_S
 from rip_common.signals import ArmSample, PoleSample, State, shortest_angle
 from rip_common.timing import TICK_S
 from rip_policy.contract import FEATURES_PER_TICK, Contract
-from rip_policy.controller import Controller, Network
+from rip_policy.controller import RUNAWAY, Controller, Network
 from rip_policy.model import Policy
 from rip_policy.observation import ROW_WIDTH, input_indices
 from rip_sim.plant import STEP_S, Plant
@@ -57,6 +57,7 @@ class Outcome:
     balanced: bool
     up_s: float
     non_finite: bool  # it ended because the policy's output was not a number
+    ran_away: bool  # or because the arm kept to nearly its top speed
     tilt_rms_rad: float
     drift_rad_s: float  # the arm's mean speed
     arm_error_rad: float  # the arm's mean distance from where it started
@@ -118,7 +119,8 @@ class Trials:
         return Outcome(
             balanced=controller.state is State.BALANCING,
             up_s=len(motion) * TICK_S,
-            non_finite=controller.state is State.FAULT,
+            non_finite=controller.state is State.FAULT and controller.cause != RUNAWAY,
+            ran_away=controller.cause == RUNAWAY,
             tilt_rms_rad=math.sqrt(np.mean(pole**2)),
             drift_rad_s=float(arm[-1] - arm[0]) / (len(arm) * TICK_S),
             arm_error_rad=abs(shortest_angle(float(arm.mean()))),
@@ -172,6 +174,7 @@ class Trials:
             balanced=all(each.balanced for each in outcomes),
             up_s=min(each.up_s for each in outcomes),
             non_finite=any(each.non_finite for each in outcomes),
+            ran_away=any(each.ran_away for each in outcomes),
             tilt_rms_rad=max(each.tilt_rms_rad for each in outcomes),
             drift_rad_s=max(abs(each.drift_rad_s) for each in outcomes),
             arm_error_rad=max(each.arm_error_rad for each in outcomes),

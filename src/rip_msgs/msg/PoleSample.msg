@@ -5,4 +5,5 @@ float64 rate_rad_s
 float64 device_time_s  # the sensor's own clock, unwrapped
 float64 period_s       # between frames, as measured on connecting
 bool has_cable         # a wired sensor, whose cable winds up round the arm
+bool is_askew          # rolled far off the pole's plane, which an upright pole cannot be
 string fault           # empty, or why there is no reading

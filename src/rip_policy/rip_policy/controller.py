@@ -15,11 +15,22 @@ from rip_policy.observation import Observer, command_rad_s
 LIFT_ANGLE_RAD = math.radians(10)
 LIFT_RATE_RAD_S = 0.5
 LIFT_HOLD_S = 0.3
-RUNAWAY_S = 2.0
 SWING_UP_LIMIT_S = 6.0
 TARGET_SPEED_RAD_S = 1.0
+_HANGING_RAD = math.radians(150)
 _EARLY_S = 0.00101  # device timestamps are whole milliseconds
 _LIFT_TO_START = "Lift the pole and hold it upright to start."
+_ASKEW = "The IMU does not sit as the rig file says. Fix it to the pole, and run rip setup."
+_UPSIDE_DOWN = (
+    "The pole keeps falling but never hangs, as if the IMU were upside down. "
+    "Run rip setup; if you have been catching the pole, let it hang once, then reset."
+)
+RUNAWAY = (
+    "The arm ran away at nearly full speed. See that the IMU is on the pole, that the pole is free "
+    "and that rip setup has measured this rig, then reset."
+)
+# The share of top speed, averaged over this time constant: full speed gets there in 2 s.
+_RUNAWAY_SHARE, _RUNAWAY_MEAN_S = 0.8, 1.25
 _BALANCING, _WAITING, _FAULT = State.BALANCING, State.WAITING, State.FAULT
 
 
@@ -46,6 +57,7 @@ class Controller:
         self.observer = Observer(contract, self.observation)
         self._network = network
         self._period_s = contract.period_s
+        self._runaway_rad_s = _RUNAWAY_SHARE * contract.max_speed_rad_s
         self._fall_angle_rad = math.radians(safety.fall_angle_deg)
 
         self.state = _WAITING
@@ -61,7 +73,8 @@ class Controller:
         self._latched: Fault | None = None
         self._device_fault: Fault | None = None
         self._next_due_s = -math.inf
-        self._lifted_s = self._flat_out_s = 0.0
+        self._lifted_s = self._mean_speed_rad_s = 0.0
+        self._has_hung = False
         self._manoeuvre: Manoeuvre | None = None
         self._manoeuvre_start_s: float | None = None
         self._wanted_target_rad = 0.0
@@ -91,8 +104,9 @@ class Controller:
         if self.state is not _BALANCING:
             self._step_towards_balancing(pole, arm)
         elif abs(pole.angle_rad) > self._fall_angle_rad:
-            self.falls += 1
-            self._enter(_WAITING, f"The pole fell. {_LIFT_TO_START}")
+            self._fall()
+        elif pole.is_askew and not self._has_hung:  # it swings about another axis than the hinge
+            self.stop(_ASKEW)
         elif self.arm_target_rad != self._wanted_target_rad:
             self._move_target()
 
@@ -103,8 +117,8 @@ class Controller:
             action = self._network.infer()
             if math.isfinite(action):
                 self.action = action
-                self.velocity_rad_s = command_rad_s(self.contract, action)
-                self._watch_for_runaway(pole)
+                self.velocity_rad_s = speed_rad_s = command_rad_s(self.contract, action)
+                self._watch_for_runaway(speed_rad_s)
             else:
                 self.stop(f"The policy's output was {action}. Try it with rip check, then reset.")
         return self.velocity_rad_s
@@ -152,7 +166,15 @@ class Controller:
         self._manoeuvre = manoeuvre
         return True
 
+    def _fall(self) -> None:
+        self.falls += 1
+        self._enter(_WAITING, f"The pole fell. {_LIFT_TO_START}")
+        # A hanging pole that reads as upright would otherwise start the arm again and again.
+        if self.falls > 1 and not self._has_hung:
+            self.stop(_UPSIDE_DOWN)
+
     def _step_towards_balancing(self, pole: PoleSample, arm: ArmSample) -> None:
+        self._has_hung = self._has_hung or abs(pole.angle_rad) > _HANGING_RAD
         if self._manoeuvre:
             self._step_manoeuvre(self._manoeuvre, pole, arm)
         elif self.state is _WAITING:
@@ -161,7 +183,10 @@ class Controller:
             seen_s = min(self.steps * self._period_s, LIFT_HOLD_S / 3)
             self._lifted_s = self._lifted_s + seen_s if lifted else 0.0
             if self._lifted_s > LIFT_HOLD_S and self._network:
-                self._take_over(arm, "The pole was lifted.")
+                if pole.is_askew:
+                    self._enter(_WAITING, _ASKEW)
+                else:
+                    self._take_over(arm, "The pole was lifted.")
 
     def _step_manoeuvre(self, manoeuvre: Manoeuvre, pole: PoleSample, arm: ArmSample) -> None:
         if self._manoeuvre_start_s is None:
@@ -187,15 +212,12 @@ class Controller:
             self.arm_target_rad = self._wanted_target_rad = arm.angle_rad
         self._enter(_BALANCING, cause)
 
-    def _watch_for_runaway(self, pole: PoleSample) -> None:
-        """No free pole stands still for long on an arm that has no speed left to give."""
-        is_flat_out = abs(self.action) > 0.95 and abs(pole.rate_rad_s) < 0.1
-        self._flat_out_s = self._flat_out_s + self.steps * self._period_s if is_flat_out else 0.0
-        if self._flat_out_s > RUNAWAY_S:
-            self.stop(
-                "The arm is at full speed and the pole does not answer. "
-                "Check that the IMU is on the pole and the pole is free, then reset."
-            )
+    def _watch_for_runaway(self, speed_rad_s: float) -> None:
+        """An arm with no speed left to give cannot balance: what it chases is no upright pole."""
+        weight = self.steps * self._period_s / _RUNAWAY_MEAN_S
+        self._mean_speed_rad_s += weight * (speed_rad_s - self._mean_speed_rad_s)
+        if abs(self._mean_speed_rad_s) > self._runaway_rad_s:
+            self.stop(RUNAWAY)
 
     def _move_target(self) -> None:
         reach_rad = TARGET_SPEED_RAD_S * self.steps * self._period_s
@@ -214,7 +236,7 @@ class Controller:
         changed = (state, cause) != (self.state, self.cause)
         self.state, self.cause = state, cause
         self.velocity_rad_s = None
-        self.action = self._lifted_s = self._flat_out_s = 0.0
+        self.action = self._lifted_s = self._mean_speed_rad_s = 0.0
         self._manoeuvre = self._manoeuvre_start_s = None
         if changed:
             self.on_change()

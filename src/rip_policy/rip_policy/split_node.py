@@ -81,7 +81,13 @@ class SplitLoop:
     def _on_pole(self, message: msg.PoleSample, now_s: float) -> None:
         self._imu.heard(now_s, message.fault)
         if not message.fault:
-            pole = PoleSample(message.angle_rad, message.rate_rad_s, message.device_time_s, now_s)
+            pole = PoleSample(
+                message.angle_rad,
+                message.rate_rad_s,
+                message.device_time_s,
+                now_s,
+                message.is_askew,
+            )
             self._send(self._controller.step(pole, self._arm), now_s)
             if self._controller.steps:
                 self._node.log.add(pole, self._arm, self._goal_velocity, time.monotonic())

@@ -89,6 +89,24 @@ def test_a_non_finite_action_stops_until_reset(output):
     assert rig.feed(0, 60) == 0
 
 
+@pytest.mark.parametrize(("lowest_deg", "state"), [(180, State.WAITING), (100, State.FAULT)])
+def test_a_pole_that_falls_twice_without_ever_hanging_stops_until_reset(lowest_deg, state):
+    rig = balancing()
+    rig.feed(lowest_deg, 5)
+    assert rig.feed(0, 160) is not None
+    rig.feed(50)
+    assert rig.controller.state is state
+
+
+@pytest.mark.parametrize(("output", "runs_away"), [(1.0, True), (-0.9, True), (0.7, False)])
+def test_an_arm_that_keeps_to_nearly_its_top_speed_is_stopped(output, runs_away):
+    rig = balancing()
+    rig.network.output = output
+    assert rig.feed(2, 950, rate=1.0) is not None
+    rig.feed(2, 500, rate=1.0)
+    assert rig.controller.latched is runs_away
+
+
 def test_taps_keep_their_age_over_lost_frames():
     rig = balancing()
     rig.feed(20)

@@ -84,7 +84,7 @@ class SwingAndCalm:
 
     def _follow(self, elapsed_s: float, reading: Reading) -> tuple[float, float]:
         """The swing and its amplitude, mostly from the gyro: the arm disturbs the attitude."""
-        angle_rad, rate_rad_s = self._mounting.pole(reading.up, reading.gyro_rad_s)
+        angle_rad, rate_rad_s, _ = self._mounting.pole(reading.up, reading.gyro_rad_s)
         rate_rad_s -= self._fit.gyro_bias_rad_s
         reported_rad = shortest_angle(angle_rad - math.pi)
         step_s, self._elapsed_s = elapsed_s - self._elapsed_s, elapsed_s

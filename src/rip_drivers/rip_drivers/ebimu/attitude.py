@@ -12,6 +12,8 @@ from rip_common.mechanics import GRAVITY_M_S2
 from rip_common.rig import ImuSettings, Vector
 from rip_drivers.ebimu.frames import Frame, Layout
 
+_LEAST_ROLL_COSINE = math.cos(math.radians(30))
+
 
 class SensorFrame:
     """Reads frames of one layout, in the sensor's own axes."""
@@ -65,15 +67,16 @@ class Mounting:
         self._axes: list[float] = np.concatenate([sideways, np.cross(sideways, up), up]).tolist()
         self._gyro_bias_rad_s = settings.gyro_bias_rad_s
 
-    def pole(self, up: Vector, gyro_rad_s: Vector) -> tuple[float, float]:
-        """The pole's angle over the full turn, and its rate."""
+    def pole(self, up: Vector, gyro_rad_s: Vector) -> tuple[float, float, bool]:
+        """The pole's angle over the full turn, its rate, and `PoleSample.is_askew`."""
         side_x, side_y, side_z, hinge_x, hinge_y, hinge_z, rod_x, rod_y, rod_z = self._axes
         x, y, z = up
         along_rod = x * rod_x + y * rod_y + z * rod_z
-        # With the part along the hinge counted in, this is exactly minus pitch at any roll.
+        # With the part along the hinge counted in, the angle is exactly minus pitch. Unbounded,
+        # that part would make the angle jump as the pole passes horizontal.
         upright = math.hypot(along_rod, x * hinge_x + y * hinge_y + z * hinge_z)
-        angle_rad = math.atan2(
-            x * side_x + y * side_y + z * side_z, math.copysign(upright, along_rod)
-        )
+        is_askew = abs(along_rod) < _LEAST_ROLL_COSINE * upright
+        upright = along_rod / _LEAST_ROLL_COSINE if is_askew else math.copysign(upright, along_rod)
+        angle_rad = math.atan2(x * side_x + y * side_y + z * side_z, upright)
         x, y, z = gyro_rad_s
-        return angle_rad, x * hinge_x + y * hinge_y + z * hinge_z - self._gyro_bias_rad_s
+        return angle_rad, x * hinge_x + y * hinge_y + z * hinge_z - self._gyro_bias_rad_s, is_askew

@@ -168,8 +168,10 @@ class EbimuDriver(PoleSensor):
         self.frame, self.received_s, self.fault, self._repeats = frame, now_s, None, 0
         self._silence.heard(now_s)
         sensor = self.sensor_frame
-        angle_rad, rate_rad_s = self._mounting.pole(sensor.up(frame), sensor.gyro_rad_s(frame))
-        return PoleSample(angle_rad, rate_rad_s, self._device_ms / 1000, now_s)
+        angle_rad, rate_rad_s, is_askew = self._mounting.pole(
+            sensor.up(frame), sensor.gyro_rad_s(frame)
+        )
+        return PoleSample(angle_rad, rate_rad_s, self._device_ms / 1000, now_s, is_askew)
 
     def _choose_sensor(self, heard: set[int]) -> None:
         if self.sensor_id is None and len(heard) > 1:

@@ -59,7 +59,8 @@ def _stream(node: ImuNode, exit_request: realtime.ExitRequest) -> None:
         now_s = time.monotonic()
         if readable and (pole := driver.read(now_s)):
             message.angle_rad, message.rate_rad_s = pole.angle_rad, pole.rate_rad_s
-            message.device_time_s, message.fault = pole.device_time_s, ""
+            message.device_time_s, message.is_askew = pole.device_time_s, pole.is_askew
+            message.fault = ""
             publisher.publish(message)
         else:
             driver.supervise(now_s)

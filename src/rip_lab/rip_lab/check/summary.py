@@ -124,8 +124,13 @@ def _balance_text(result: Assessment) -> str:
             f"yes: {outcome.up_s:g} s from {_START} either way, "
             f"tilt {math.degrees(outcome.tilt_rms_rad):.2f}° RMS"
         )
-    event = "its output is non-finite" if outcome.non_finite else "the pole falls"
-    return f"no: from {_START}, {event} after {outcome.up_s:.2f} s"
+    return f"no: from {_START}, {_failure(outcome)} after {outcome.up_s:.2f} s"
+
+
+def _failure(outcome: Outcome) -> str:
+    if outcome.non_finite:
+        return "its output is non-finite"
+    return "the arm runs away" if outcome.ran_away else "the pole falls"
 
 
 def _mismatch_text(result: Assessment) -> str:
@@ -152,7 +157,7 @@ def _margin_rows(margins: Margins, *, holds_arm: bool) -> dict[str, str]:
 def _drift_text(outcome: Outcome, *, holds_arm: bool) -> str:
     biases = "under the recipe's largest sensor biases"
     if not outcome.balanced:
-        return f"the pole falls {biases}"
+        return f"{_failure(outcome)} {biases}"
     held = f" and {math.degrees(outcome.arm_error_rad):.1f}° off its target" if holds_arm else ""
     return f"the arm, up to {outcome.drift_rad_s:.2f} rad/s{held} {biases}"
 
