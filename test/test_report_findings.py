@@ -11,6 +11,7 @@ from rip_bringup.assets import SHIPPED_POLICY
 from rip_common.rig import Rig
 from rip_common.servo_model import ServoModel
 from rip_lab.report.document import Report
+from rip_policy.swing_up import SwingUp
 from rip_sim.faults import parse_schedule
 from rip_sim.world import EbimuSettings, ServoSettings
 
@@ -82,13 +83,28 @@ def test_a_wrong_sign_or_hand(report, trouble, kind, evidence):
         ({"servo_model": ServoModel(lag_s=0.08)}, "lagging_servo", "servo_lag_s", 0.082, 0.01),
         ({"imu": EbimuSettings(angle_bias_rad=0.02)}, "sensor_bias", "tilt_bias_rad", 0.02, 0.002),
         ({"imu": EbimuSettings(gyro_bias_rad_s=0.2)}, "sensor_bias", "gyro_bias_rad_s", 0.2, 0.01),
-        (fault("imu-loss@0:9"), "lost_frames", "missed_ticks", 0.1 * 1850, 40),
+        (fault("imu-loss@0:9"), "lost_frames", "missed_ticks", 0.1 * 3850, 40),
     ],
 )
 def test_a_cause_is_named_and_measured(report, trouble, kind, figure, truth, tolerance):
-    result = report(4, **trouble)
+    result = report(8, **trouble)
     assert list(result.findings) == [kind]
     assert result.run.figures[figure] == pytest.approx(truth, abs=tolerance)
+
+
+@pytest.mark.parametrize(("seconds", "kinds"), [(5, ["sensor_bias"]), (9, [])])
+def test_an_attitude_that_a_swing_up_has_shaken_is_not_taken_for_a_lasting_bias(
+    report, seconds, kinds
+):
+    def swing_up(world, loop):
+        loop.controller.swing_up(SwingUp(Rig(), "reference"))
+
+    unprotected = EbimuSettings(sensor={"raa_t": 100})
+    result = report(
+        seconds, SHIPPED_POLICY, pole="hanging", imu=unprotected, events=[(0.1, swing_up)]
+    )
+    assert list(result.findings) == kinds
+    assert all("swing-up" in each.next_step for each in result.findings.values())
 
 
 def test_a_low_velocity_limit(report):

@@ -76,7 +76,7 @@ def test_ready_frames_come_at_500_hz_and_the_timestamp_wraps_at_60000():
 
 @pytest.mark.parametrize("hand", ["reference", "mirrored"])
 def test_reference_mounting_has_the_contracts_signs(hand):
-    link = Link(hand, output=TEXT, delay_s=0, **PERFECT)
+    link = Link(hand, output=TEXT, sensor={"raa_l": 0.02}, delay_s=0, **PERFECT)
     link.plant.reset(0.2, 1.5, arm_rate_rad_s=2.0)
     (_, pitch, yaw, _, gyro_y, gyro_z, *_), (_, _, next_yaw, *_) = link.rows(0.004)
     assert -math.radians(pitch) == pytest.approx(0.203, abs=0.001)

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rip_common.tick import Ticks
 from rip_common.timing import TICK_S
 from rip_lab.recording import Recording
 from rip_lab.report import fits, motion
@@ -21,6 +23,7 @@ class Analysis:
     episodes: list[slice]
     figures: Figures
     servo: fits.Servo | None
+    tilt_had_settled: bool  # its bias is not from the seconds round a swing-up
     spectrum: Spectrum | None
 
     @property
@@ -36,19 +39,20 @@ class Analysis:
 
 def analyse(recording: Recording) -> Analysis:
     ticks = recording.ticks
-    episodes, pieces = motion.episodes(ticks), motion.driven_pieces(ticks)
+    episodes, driven = motion.episodes(ticks), motion.is_driven(ticks)
+    pieces = motion.driven_pieces(ticks, driven)
     gyro = fits.fit_gyro(pieces) if pieces else None
-    swing = None
-    if gyro:
-        before_any_knock = motion.driven_pieces(ticks, without_last_s=_KNOCK_TO_FALL_S)
-        swing = fits.fit_swing(before_any_knock, gyro) or fits.fit_swing(pieces, gyro)
+    swing = settled_swing = gyro and _fit_swing(ticks, driven, gyro)
+    if gyro and (shaken := motion.is_shaken(ticks)).any():
+        settled_swing = _fit_swing(ticks, driven & ~shaken, gyro)
+    tilt_fit = settled_swing or swing
     servo = fits.fit_servo(pieces) if pieces else None
     shows_bias = any(len(each.pole_rad) * TICK_S > _BIAS_SHOWS_AFTER_S for each in pieces)
     figures = {
         **run_figures(recording, episodes),
         **episode_figures(recording),
         "sensor_delay_s": swing.imu_delay_s + usual_delay_s(recording, "imu") if swing else None,
-        "tilt_bias_rad": swing.tilt_bias_rad if swing and shows_bias else None,
+        "tilt_bias_rad": tilt_fit.tilt_bias_rad if tilt_fit and shows_bias else None,
         "gyro_bias_rad_s": gyro.bias_rad_s if gyro and shows_bias else None,
         "gyro_scale": gyro.scale if gyro else None,
         "coupling": swing.coupling if swing else None,
@@ -60,7 +64,15 @@ def analyse(recording: Recording) -> Analysis:
         episodes,
         {key: x if x is not None and math.isfinite(x) else None for key, x in figures.items()},
         servo,
+        settled_swing is not None,
         spectrum([held_actions(ticks[each]) for each in episodes], recording.contract.rate_hz),
+    )
+
+
+def _fit_swing(ticks: Ticks, driven: NDArray[np.bool_], gyro: fits.Gyro) -> fits.Swing | None:
+    before_any_knock = motion.driven_pieces(ticks, driven, without_last_s=_KNOCK_TO_FALL_S)
+    return fits.fit_swing(before_any_knock, gyro) or fits.fit_swing(
+        motion.driven_pieces(ticks, driven), gyro
     )
 
 

@@ -72,7 +72,13 @@ def sensor_bias(run: Analysis) -> Finding | None:
     tilt_rad, gyro_rad_s = run.figure("tilt_bias_rad"), run.figure("gyro_bias_rad_s")
     allowance = 1 if run.longest_episode_s > 2 else 4  # a quick fall shows only a gross bias
     evidence = []
+    next_step = "See that the IMU is fixed firmly, then run rip setup with the pole hanging still."
     if abs(tilt_rad) > allowance * _TILT_BIAS_RAD:
+        if not run.tilt_had_settled:
+            next_step = (
+                "A swing-up can do this for some seconds, so first record a run in which you "
+                f"lift the pole by hand. If the bias stays: {next_step}"
+            )
         evidence.append(
             f"The IMU reads {math.degrees(tilt_rad):+.2f}° where the pole is in balance; the "
             f"published recipe trains for ±{math.degrees(Ranges.pole_bias_rad):.2f}°."
@@ -87,7 +93,7 @@ def sensor_bias(run: Analysis) -> Finding | None:
     return Finding(
         "The IMU is biased",
         " ".join([*evidence, f"The arm drifts at {run.figure('arm_drift_rad_s'):+.2f} rad/s."]),
-        "See that the IMU is fixed firmly, then run rip setup with the pole hanging still.",
+        next_step,
     )
 
 

@@ -14,6 +14,7 @@ Floats = NDArray[np.float64]
 _PIECE_S = 4.0
 _MAX_PIECES = 30  # spread over the recording; more would sharpen nothing
 _SHORTEST_S = 0.15
+_SETTLING_S = 5.0
 _LONGEST_GAP_S = 0.11  # bridges one period of the slowest policy
 
 
@@ -44,10 +45,19 @@ def is_driven(ticks: Ticks) -> NDArray[np.bool_]:
     return np.isin(ticks["state"], (State.PROBING, State.SWINGING_UP, State.BALANCING))
 
 
-def driven_pieces(ticks: Ticks, without_last_s: float = 0.0) -> list[Piece]:
-    """`without_last_s` is taken off the end of each run of driving."""
+def is_shaken(ticks: Ticks) -> NDArray[np.bool_]:
+    """During a swing-up and for some seconds after it, the IMU's attitude may be degrees off."""
+    time_s = ticks["time_s"]
+    swung_s = np.where(ticks["state"] == State.SWINGING_UP, time_s, -np.inf)
+    return np.asarray(time_s - np.maximum.accumulate(swung_s) < _SETTLING_S)
+
+
+def driven_pieces(
+    ticks: Ticks, driven: NDArray[np.bool_], without_last_s: float = 0.0
+) -> list[Piece]:
+    """`without_last_s` is taken off the end of each run of `driven` ticks."""
     parts: list[Ticks] = []
-    for stretch in stretches(ticks, is_driven(ticks)):
+    for stretch in stretches(ticks, driven):
         time_s = ticks["time_s"][stretch]
         length_s = time_s[-1] - time_s[0] - without_last_s
         if length_s >= _SHORTEST_S:

@@ -196,7 +196,8 @@ def _step_pole(pole: Pole, motion: Motion, next_arm_rate_rad_s: Value) -> Motion
     next_rate = (
         pole_rate + TICK_S * acceleration - pole.coupling * cos * (next_arm_rate_rad_s - arm_rate)
     )
-    next_rate -= _within(next_rate, TICK_S * pole.dry_friction_rad_s2)
+    # A tick that happens to land on a standstill must not wipe out the derivatives so far.
+    next_rate -= _within(jax.lax.stop_gradient(next_rate), TICK_S * pole.dry_friction_rad_s2)
     return Motion(
         middle_rad + TICK_S / 2 * next_rate,
         next_rate,

@@ -12,7 +12,7 @@ BAUD_RATES = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600)
 
 @dataclass(frozen=True)
 class EbimuSettings:
-    factory: bool = False  # otherwise ready for 500 Hz, with its fusion well set
+    factory: bool = False  # otherwise as `rip setup` leaves it
     wired: bool = False
     output: Mapping[str, float] = field(default_factory=dict)  # the receiver's: sor, soc, mid, ...
     sensor: Mapping[str, float] = field(default_factory=dict)  # the sensor's: sid, sem, raa_l, ...
@@ -88,8 +88,7 @@ WIRED_OPTIONS = {
     **_FUSION_OPTIONS,
 }
 
-_READY = {"sb": 8, "sor": 2, "soc": 2, "sof": 2, "sog": 1, "sots": 1, "mid": 0}
-_WELL_SET_FUSION = {"sem": 0, "raa_l": 0.02}
+_READY = {"sb": 8, "sor": 2, "soc": 2, "sof": 2, "sog": 1, "sots": 1, "mid": 0, "sem": 0}
 
 
 def factory_values(options: Mapping[str, Option]) -> dict[str, float]:
@@ -101,6 +100,6 @@ def starting_values(
 ) -> dict[str, float]:
     if unknown := overrides.keys() - options.keys():
         raise KeyError(f"this unit has no setting {sorted(unknown)}")
-    ready = {} if factory else _READY | _WELL_SET_FUSION
+    ready = {} if factory else _READY
     changes = {name: value for name, value in ready.items() if name in options}
     return {**factory_values(options), **changes, **overrides}
