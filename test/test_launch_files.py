@@ -59,6 +59,17 @@ def test_the_arm_stops_when_launch_itself_is_killed(tmp_path, number):
         assert is_stopped(live.world)
 
 
+def test_the_mock_never_opens_real_ports_whatever_an_including_file_has_set(tmp_path):
+    arguments = ("use_mock_hardware:=false", "seconds:=2", *port_arguments(tmp_path))
+    with (
+        mock_devices(tmp_path, pole="lifted") as live,
+        launch("mock.launch.py", *arguments) as stack,
+    ):
+        assert stack.finish() == 0
+    assert "[plant-" in stack.log
+    assert not live.world.servo.torque_was_on
+
+
 def test_only_and_seconds_run_part_of_the_stack_for_a_while():
     with launch("mock.launch.py", "only:=drivers,view", "seconds:=3") as stack:
         assert stack.finish() == 0

@@ -149,7 +149,10 @@ def test_the_network_flag_undoes_an_inherited_confinement_and_keeps_the_users_se
     own = {"ROS_STATIC_PEERS": "robot", "FASTRTPS_DEFAULT_PROFILES_FILE": "own.xml"}
     wanted = {NETWORK_VARIABLE: "1", "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}
     wanted["FASTDDS_BUILTIN_TRANSPORTS"] = "UDPv4"
-    for before, after in ((inherited, wanted), (own, own | wanted)):
+    profile = Path(inherited["FASTRTPS_DEFAULT_PROFILES_FILE"]).with_name("network.xml")
+    assert profile.is_file()
+    ours = {"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile)}
+    for before, after in ((inherited, ours | wanted), (own, own | wanted)):
         environment = before | {NETWORK_VARIABLE: "1"}
         keep_on_this_computer(environment)
         assert environment == after

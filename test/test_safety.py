@@ -1,4 +1,4 @@
-"""The safety table, to the millisecond, in lockstep. test_stack.py runs it with real processes."""
+"""The safety table, to the millisecond, in lockstep. test_stack_safety.py has real processes."""
 
 import math
 

@@ -56,7 +56,8 @@ _END_WITH_LAUNCH = "setpriv --pdeathsig TERM"
 _BLOCK_SIGINT = "env --block-signal=INT"
 
 
-def describe(**switch_defaults: bool) -> Any:
+def describe(**fixed_switches: bool) -> Any:
+    """A fixed switch is no argument: any value set by an including file would beat its default."""
     texts = [
         DeclareLaunchArgument(name, default_value="", description=text)
         for name, text in (_TEXTS | _NUMBERS).items()
@@ -64,17 +65,19 @@ def describe(**switch_defaults: bool) -> Any:
     switches = [
         DeclareLaunchArgument(
             name,
-            default_value=str(switch_defaults.get(name, default)).lower(),
+            default_value=str(default).lower(),
             description=text,
             choices=["true", "false", "True", "False"],
         )
         for name, (default, text) in _SWITCHES.items()
+        if name not in fixed_switches
     ]
-    return LaunchDescription([*texts, *switches, OpaqueFunction(function=_actions)])
+    stack = OpaqueFunction(function=_actions, args=[fixed_switches])
+    return LaunchDescription([*texts, *switches, stack])
 
 
-def _actions(context: LaunchContext) -> list[Any]:
-    given = context.launch_configurations
+def _actions(context: LaunchContext, fixed_switches: dict[str, bool]) -> list[Any]:
+    given = context.launch_configurations | {name: str(on) for name, on in fixed_switches.items()}
     options = _options(given)
     common = {
         "namespace": checked_namespace(given["namespace"]) or None,

@@ -16,8 +16,9 @@ from rip_common.errors import RipError
 NETWORK_VARIABLE = "RIP_NETWORK"
 
 _RANGE_VARIABLE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+_PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 _FAST_DDS_ON_LOOPBACK = {
-    "FASTRTPS_DEFAULT_PROFILES_FILE": str(Path(__file__).with_name("loopback.xml")),
+    _PROFILE_VARIABLE: str(Path(__file__).with_name("loopback.xml")),
     "SKIP_DEFAULT_XML_FILE": "1",  # a profile in the working directory would replace ours
 }
 _BELOW_A_SEGMENT_BYTES = 256 * 1024
@@ -36,6 +37,7 @@ def keep_on_this_computer(environment: MutableMapping[str, str]) -> None:
         if _FAST_DDS_ON_LOOPBACK.items() <= environment.items():
             for variable in _FAST_DDS_ON_LOOPBACK:
                 del environment[variable]
+        environment.setdefault(_PROFILE_VARIABLE, str(Path(__file__).with_name("network.xml")))
         return
     for variable in _WAYS_OUT:
         environment.pop(variable, None)

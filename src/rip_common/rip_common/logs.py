@@ -5,6 +5,9 @@ import logging
 import queue
 from logging.handlers import QueueHandler, QueueListener
 
+# ROS would also leave an empty log file for each process, and fail where it could not.
+NO_ROS_LOG_FILES = ("--ros-args", "--disable-external-lib-logs")
+
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:

@@ -24,7 +24,21 @@
         <userTransports>
           <transport_id>loopback</transport_id>
         </userTransports>
+        <!-- A new tool, such as a call to stop, may hear of us only at the next announcement. -->
+        <builtin>
+          <discovery_config>
+            <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+          </discovery_config>
+        </builtin>
       </rtps>
     </participant>
+    <!-- See network.xml. -->
+    <data_writer profile_name="service">
+      <qos>
+        <reliability>
+          <max_blocking_time><sec>0</sec><nanosec>15000000</nanosec></max_blocking_time>
+        </reliability>
+      </qos>
+    </data_writer>
   </profiles>
 </dds>

@@ -44,13 +44,14 @@ def read_with_rosbags(directory):
     return messages
 
 
-def write_other_bag(directory, kind, messages):
+def write_other_bag(directory, kind, messages, topics=("/chatter",)):
     writer = Writer(str(directory / "other.mcap"))
     writer.start()
     schema = writer.register_schema(kind, "ros2msg", b"string data")
-    channel = writer.register_channel("/chatter", "cdr", schema)
-    for message in messages:
-        writer.add_message(channel, 0, message, 0)
+    for topic in topics:
+        channel = writer.register_channel(topic, "cdr", schema)
+        for message in messages:
+            writer.add_message(channel, 0, message, 0)
     writer.finish()
 
 
@@ -149,12 +150,14 @@ def test_a_file_cut_anywhere_gives_its_start_or_a_message(chunked):
     assert set(counts) >= set(range(0, 1000, 100))
 
 
-def test_a_damaged_chunk_costs_only_its_own_ticks(chunked):
+@pytest.mark.parametrize("chunk", [0, 4])
+def test_a_damaged_chunk_costs_only_its_own_ticks(chunked, chunk):
     data = bytearray(chunked.read_bytes())
-    data[int(0.45 * len(data))] ^= 0xFF
+    data[int((chunk + 0.5) / 10 * len(data))] ^= 0xFF
     chunked.write_bytes(data)
     recording = read_recording(chunked)
-    assert np.array_equal(recording.ticks, np.delete(random_ticks(1000), np.s_[400:500]))
+    kept = np.delete(random_ticks(1000), np.s_[100 * chunk : 100 * chunk + 100])
+    assert np.array_equal(recording.ticks, kept)
     assert "Damaged" in recording.damage[0]
 
 
@@ -170,6 +173,20 @@ def test_a_bag_of_the_live_topic_is_read_too(tmp_path):
     batches = [pack_batch(0, [tick.tobytes() for tick in part]) for part in np.split(ticks, 2)]
     write_other_bag(tmp_path, records.TICK_BATCH, batches)
     assert np.array_equal(read_recording(tmp_path).ticks, ticks)
+
+
+def test_a_bag_of_two_stacks_is_not_mixed_into_one_run(tmp_path):
+    batch = pack_batch(0, [random_ticks(1).tobytes()])
+    write_other_bag(tmp_path, records.TICK_BATCH, [batch], ["/ticks", "/rig2/ticks"])
+    with pytest.raises(RipError, match="/rig2/ticks and /ticks"):
+        read_recording(tmp_path)
+
+
+def test_ticks_of_another_width_are_left_out_and_said_to_be(tmp_path):
+    batches = [pack_batch(0, [random_ticks(1, width).tobytes()]) for width in (28, 14, 14)]
+    write_other_bag(tmp_path, records.TICK_BATCH, batches)
+    recording = read_recording(tmp_path)
+    assert len(recording.ticks) == len(recording.damage) == 1
 
 
 def test_a_later_format_is_refused(tmp_path, monkeypatch):
@@ -200,6 +217,7 @@ def test_a_foreign_bag_is_named_as_such(tmp_path, kind, message):
         ("notes.txt", "missing", "No such file"),
         ("notes.txt", ".", "no .mcap file"),
         ("notes.txt", "notes.txt", "not an MCAP file"),
+        ("bag_0.mcap.zstd", ".", "unzstd"),
         ("bag_0.db3", ".", "SQLite"),
         ("monday/bag_0.mcap", ".", "Name one, such as .*monday"),
     ],

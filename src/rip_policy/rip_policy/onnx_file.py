@@ -119,13 +119,15 @@ def _tensors(message: Any) -> Iterator[Any]:
 
 
 def _weights_path(model_path: Path, name: str) -> Path:
-    folder = model_path.resolve().parent
+    # A model that is a link, as in a Hugging Face cache, has its own folder and its target's.
+    folder, targets_folder = model_path.parent.resolve(), model_path.resolve().parent
     try:
-        path = (folder / name).resolve()
+        beside = folder / name if (folder / name).exists() else targets_folder / name
+        path = beside.resolve()
         found = path.is_file()
     except (OSError, RuntimeError):  # a loop of links, or a name that cannot be a file's
         path, found = folder, False
-    if not path.is_relative_to(folder):
+    if not (path.is_relative_to(folder) or path.is_relative_to(targets_folder)):
         raise RipError(
             f"{model_path} wants its weights from {name!r}, which leads outside its folder and is "
             "not read. Put the file itself beside the model, or export the model as one file."

@@ -100,6 +100,14 @@ def test_weights_outside_the_folder(location, in_a_node, tmp_path, path, weights
     refused("outside its folder")
 
 
+def test_links_into_a_folder_of_blobs_are_not_outside(tmp_path, path, weights):
+    digest = load_policy(path).sha256
+    (tmp_path / "blobs").mkdir()
+    for number, file in enumerate((path, weights)):
+        file.symlink_to(file.rename(tmp_path / "blobs" / str(number)))
+    assert load_policy(path).sha256 == digest
+
+
 def test_newer_versions(path, refused):
     model = linear({})
     model.opset_import[0].version = 99

@@ -4,12 +4,12 @@ import os
 import resource
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from rip_bringup.doctor.check import Check, judge
 from rip_common.discovery import keep_on_this_computer
+from rip_common.logs import NO_ROS_LOG_FILES
 from rip_common.realtime import CONTROL_PRIORITY, use_realtime_priority
 
 _LAST_DOMAIN_ID = 232
@@ -49,19 +49,18 @@ def check_ros(variables: Mapping[str, str]) -> Check:
         return Check("ROS", "failed", f"ROS_DOMAIN_ID is {domain!r}", fix)
     environment = dict(variables)
     keep_on_this_computer(environment)
-    with tempfile.TemporaryDirectory() as logs:
-        try:
-            node = subprocess.run(
-                [sys.executable, "-c", _START_NODE],
-                env={**environment, "ROS_LOG_DIR": logs},
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=_ROS_TIMEOUT_S,
-            )
-        except subprocess.TimeoutExpired:
-            fix = "Run `sudo ip link set lo up`, and let the firewall pass UDP on it."
-            return Check("ROS", "failed", f"a node did not start in {_ROS_TIMEOUT_S} s", fix)
+    try:
+        node = subprocess.run(
+            [sys.executable, "-c", _START_NODE, *NO_ROS_LOG_FILES],
+            env=environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_ROS_TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired:
+        fix = "Run `sudo ip link set lo up`, and let the firewall pass UDP on it."
+        return Check("ROS", "failed", f"a node did not start in {_ROS_TIMEOUT_S} s", fix)
     if node.returncode == 0:
         return Check("ROS", "ok", f"a node starts in domain {domain}, on {node.stdout.split()[-1]}")
     if middleware := variables.get("RMW_IMPLEMENTATION"):

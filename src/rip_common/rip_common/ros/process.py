@@ -15,8 +15,8 @@ from rclpy.utilities import try_shutdown
 
 from rip_common import realtime
 from rip_common.discovery import keep_on_this_computer
-from rip_common.errors import exit_on_error
-from rip_common.logs import log_to_stderr
+from rip_common.errors import RipError, exit_on_error
+from rip_common.logs import NO_ROS_LOG_FILES, log_to_stderr
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,14 @@ def ros_process() -> Iterator[realtime.ExitRequest]:
     exit_request = realtime.ExitRequest()
     log_to_stderr(in_background=True)
     keep_on_this_computer(os.environ)
-    rclpy.init(args=sys.argv, signal_handler_options=SignalHandlerOptions.NO)
     with exit_on_error():
+        try:
+            arguments = [*sys.argv, *NO_ROS_LOG_FILES]
+            rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            raise RipError(
+                f"ROS did not start ({error}). Check the ROS arguments, and run rip doctor."
+            ) from error
         try:
             yield exit_request
         finally:

@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from mcap.reader import SeekingReader
 from mcap.records import Channel, Chunk, Footer, McapRecord, Message, Metadata, Schema
 from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
@@ -25,6 +27,7 @@ MAX_TICKS = 22_000_000  # 12 hours at 500 Hz
 _MAX_RECORD_BYTES = 2**28
 _MAX_WARNINGS = 200
 _BARE_TICK = tick_dtype(0)
+_OTHER_WIDTH = "A policy with other inputs was started during it, and its ticks are left out."
 _ADVICE = "Give a folder made by --record, or one saved after a fall."
 
 
@@ -72,9 +75,21 @@ def _mcap_files(path: Path) -> list[Path]:
         return sorted(found, key=lambda file: [*map(int, re.findall(r"\d+", file.stem))])
     if inner := sorted(folder.glob("*/*.mcap")):
         raise RipError(f"{path} is a folder of recordings. Name one, such as {inner[-1].parent}.")
+    if any(folder.glob("*.mcap.zstd")):
+        raise RipError(f"{path} is compressed file by file. Unpack each first: unzstd FILE")
     if any(folder.glob("*.db3")):
         raise RipError(f"{path} is an SQLite bag, and rip's recordings are MCAP. {_ADVICE}")
     raise RipError(f"There is no .mcap file in {path}. {_ADVICE}")
+
+
+def _summarised_channels(file: Path) -> list[McapRecord]:
+    """Otherwise they are only in the first chunk, and damage to that would cost all the others."""
+    with file.open("rb") as stream:
+        try:
+            summary = SeekingReader(stream, record_size_limit=_MAX_RECORD_BYTES).get_summary()
+        except Exception:  # reading from the start says what is wrong
+            return []
+    return [*summary.schemas.values(), *summary.channels.values()] if summary else []
 
 
 class _Reader:
@@ -85,12 +100,14 @@ class _Reader:
         self._tick_count = 0
         self._dtype = _BARE_TICK
         self._topics: set[str] = set()
+        self._tick_topics: set[str] = set()
+        self._tick_size: int | None = None  # as stored
         self._warnings: dict[str, tuple[str, int]] = {}  # by their words: the figures vary
 
     def read(self, file: Path) -> None:
         schemas: dict[int, Schema] = {}
         handlers: dict[int, Callable[[Message], None]] = {}
-        for record in self._whole_records(file):
+        for record in chain(_summarised_channels(file), self._whole_records(file)):
             if isinstance(record, Message):
                 if self._tick_count >= MAX_TICKS:
                     note = (
@@ -105,6 +122,8 @@ class _Reader:
             elif isinstance(record, Channel):
                 self._topics.add(record.topic)
                 schema = schemas.get(record.schema_id)
+                if schema and schema.name in (records.TICK, records.TICK_BATCH):
+                    self._note_tick_topic(record.topic)
                 if schema and schema.name in (*records.TOPICS, records.TICK_BATCH):
                     handlers[record.id] = self._handler(schema)
             elif isinstance(record, Footer) and not record.summary_start:
@@ -118,7 +137,7 @@ class _Reader:
     def finish(self) -> Recording:
         recording = self._recording
         if not self._tick_bytes:
-            if self._topics and records.TOPICS[records.TICK] not in self._topics:
+            if self._topics and not self._tick_topics:
                 topics = ", ".join(sorted(self._topics)[:8])
                 raise RipError(
                     f"{recording.path} is not a rip recording: it holds {topics}. {_ADVICE}"
@@ -154,6 +173,14 @@ class _Reader:
         if bad_chunks:
             damage.append(f"Damaged chunks of {file.name} that were left out: {bad_chunks}.")
 
+    def _note_tick_topic(self, topic: str) -> None:
+        self._tick_topics.add(topic)
+        if len(self._tick_topics) > 1:
+            raise RipError(
+                f"{self._recording.path} holds the ticks of more than one stack: "
+                f"{' and '.join(sorted(self._tick_topics))}. Keep one, with ros2 bag convert."
+            )
+
     def _check_version(self, version: str | None) -> None:
         if version != str(records.FORMAT_VERSION):
             raise RipError(
@@ -176,8 +203,8 @@ class _Reader:
                     self._add_decoded(schema.name, decode(message.data), message.log_time)
             except Exception as error:
                 raise RipError(
-                    f"{self._recording.path} holds a {schema.name} that rip did not write. "
-                    + _ADVICE
+                    f"{self._recording.path} holds a {schema.name} that rip did not write, or "
+                    f"one that was compressed by itself. {_ADVICE}"
                 ) from error
 
         return decode_and_add
@@ -196,6 +223,10 @@ class _Reader:
     def _add_tick(self, body: bytes, time_ns: int) -> None:
         if not self._tick_bytes:
             self._start_ticks(body, time_ns)
+        if len(body) != self._tick_size:
+            if _OTHER_WIDTH not in self._recording.damage:
+                self._recording.damage.append(_OTHER_WIDTH)
+            return
         size = self._dtype.itemsize
         self._tick_bytes += body[:size].ljust(size, b"\0")
         self._tick_count += 1
@@ -206,4 +237,4 @@ class _Reader:
         if width > len(body) or not 0 <= len(body) - records.tick_size(width) < 8:
             raise RipError(f"The ticks in {self._recording.path} are not rip's. {_ADVICE}")
         self._dtype = tick_dtype(width if self._observations else 0)
-        self._recording.started_ns = time_ns
+        self._recording.started_ns, self._tick_size = time_ns, len(body)
