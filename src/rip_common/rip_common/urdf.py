@@ -1,6 +1,7 @@
 """Reduces a URDF, as CAD tools export it, to the mechanics of a Furuta pendulum."""
 
 import math
+from functools import lru_cache
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -24,9 +25,14 @@ def read_urdf(path: Path) -> Mechanics:
     """Meshes are never opened, and joint limits and the arm joint's dynamics are ignored."""
     data = read_bytes(path, "the URDF", MAX_BYTES)
     try:
-        return _mechanics(*_arm_and_pole(_parse(data)))
+        return _mechanics_in(data)
     except UrdfError as error:
         raise RipError(f"{path}: {error}") from None
+
+
+@lru_cache(maxsize=1)  # an evaluation asks again for each of its thousands of rigs
+def _mechanics_in(data: bytes) -> Mechanics:
+    return _mechanics(*_arm_and_pole(_parse(data)))
 
 
 def _parse(data: bytes) -> ElementTree.Element:

@@ -10,6 +10,7 @@ from rip_common.tick import Ticks, tick_dtype, tick_struct
 from rip_policy.controller import Controller
 
 _CLOCK_CREEP_S = 1e-6  # per tick: more than two crystals drift apart
+_SLOW_POLICY = "The policy is slow on this computer: time it with rip check."
 
 
 class TickLog:
@@ -84,8 +85,9 @@ def loop_health(recent: Ticks, log: TickLog) -> Health:
     held_s = (np.sort(recent["steps"])[typical] - 1) * controller.contract.period_s
     delay_s = typical_s["latency"] + max(typical_s["imu_age"] + held_s, typical_s["arm_age"])
     if delay_s > (trained_s := controller.contract.trained_delay_s) + 0.0001:
+        is_slow = typical_s["latency"] > controller.contract.period_s / 2
         health.warnings.append(
             f"Readings are {delay_s * 1000:.1f} ms old, and the policy was trained for "
-            f"{trained_s * 1000:g} ms at most. Run rip doctor."
+            f"{trained_s * 1000:g} ms at most. {_SLOW_POLICY if is_slow else 'Run rip doctor.'}"
         )
     return health

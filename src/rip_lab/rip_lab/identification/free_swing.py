@@ -24,6 +24,8 @@ _MAX_TURNS = 20_000  # the largest ones; a column of noise has many more
 _MAX_AMPLITUDE_RAD = 2.8  # nearer the top, the period depends too much on the exact height
 _BLOCKS = 10
 
+_Indices = NDArray[np.intp]
+
 
 @dataclass(frozen=True)
 class Swing:
@@ -76,7 +78,7 @@ def _without_spikes(time: Floats, angle: Floats) -> tuple[Floats, Floats]:
     return time[sound], angle[sound]
 
 
-def _turning_points(angle: Floats) -> NDArray[np.intp]:
+def _turning_points(angle: Floats) -> _Indices:
     steps = np.abs(np.diff(angle))
     if not steps.any():
         return np.empty(0, np.intp)
@@ -97,41 +99,54 @@ def _measure_turns(time: Floats, angle: Floats) -> Floats:
         return np.empty((0, 4))
     spans = np.diff(time[points])
     half_periods = np.minimum(np.append(spans, np.inf), np.insert(spans, 0, np.inf))
-    crests = np.array(
-        [_crest(time, angle, time[i], span) for i, span in zip(points, half_periods, strict=True)]
-    )
-    crossings = [
-        _crossing(time[start:end], angle[start:end], first, last)
-        for start, end, first, last in zip(points, points[1:], crests, crests[1:], strict=False)
-    ]
+    crests = _crests(time, angle, time[points], half_periods)
+    crossings = _crossings(time, angle, points, crests)
     turns = np.column_stack([crests[:-2], crests[1:-1], crests[2:], np.diff(crossings)])
     turns = turns[np.isfinite(turns).all(axis=1)]
     reverses = (turns[:, 1] - turns[:, 0]) * (turns[:, 1] - turns[:, 2]) > 0
     return np.asarray(turns[reverses & (_amplitude_rad(turns) < _MAX_AMPLITUDE_RAD)])
 
 
-def _crest(time: Floats, angle: Floats, near: float, half_period: float) -> float:
-    """The turning angle, from a cosine through the samples round it."""
-    start, end = np.searchsorted(time, [near - half_period / 3, near + half_period / 3])
-    phase = (time[start:end] - near) * math.pi / half_period
-    if len(phase) < 3 or min(-phase[0], phase[-1]) < 0.3:
-        return math.nan
-    basis = np.column_stack([np.ones_like(phase), np.cos(phase), np.sin(phase)])
-    middle, cosine, sine = np.linalg.lstsq(basis, angle[start:end], rcond=None)[0]
-    return float(middle + math.copysign(math.hypot(cosine, sine), cosine))
+def _crests(time: Floats, angle: Floats, near: Floats, half_periods: Floats) -> Floats:
+    """Each turning angle, from a cosine through the samples round it."""
+    starts, ends = np.searchsorted(time, [near - half_periods / 3, near + half_periods / 3])
+    group, index = _groups(starts, ends)
+    phase = (time[index] - near[group]) * math.pi / half_periods[group]
+    basis = [np.ones_like(phase), np.cos(phase), np.sin(phase)]
+    # From the sample at each crest, so that an angle far from 0 costs no precision.
+    top = angle[np.searchsorted(time, near)]
+    middle, cosine, sine = _fit_each(group, len(near), basis, angle[index] - top[group])
+    reach = np.minimum(near - time[starts], time[ends - 1] - near) * math.pi / half_periods
+    crests = top + middle + np.copysign(np.hypot(cosine, sine), cosine)
+    return np.where((ends - starts >= 3) & (reach >= 0.3), crests, np.nan)
 
 
-def _crossing(time: Floats, angle: Floats, first: float, last: float) -> float:
-    """When the pole is half way between two turning angles, where it moves fastest."""
-    if not abs(last - first) > 0:
-        return math.nan
-    share = (2 * angle - first - last) / (last - first)
-    inside = np.abs(share) < 0.8
-    phase, elapsed = np.arcsin(share[inside]), time[inside] - time[0]
-    if len(phase) < 2 or not phase.min() < 0 < phase.max():
-        return math.nan
-    slope, intercept = np.polyfit(elapsed, phase, 1)
-    return float(time[0] - intercept / slope) if slope > 0 else math.nan
+def _crossings(time: Floats, angle: Floats, points: _Indices, crests: Floats) -> Floats:
+    """When the pole is half way between each two turning angles, where it moves fastest."""
+    group, index = _groups(points[:-1], points[1:])
+    starts, spans, count = time[points[:-1]], np.diff(time[points]), len(points) - 1
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = (2 * angle[index] - (crests[:-1] + crests[1:])[group]) / np.diff(crests)[group]
+        inside = np.abs(share) < 0.8
+        group, index, phase = group[inside], index[inside], np.arcsin(share[inside])
+        elapsed = (time[index] - starts[group]) / spans[group]
+        intercept, slope = _fit_each(group, count, [np.ones_like(phase), elapsed], phase)
+        before, after = (np.bincount(group, side, count) > 0 for side in (phase < 0, phase > 0))
+        return np.where(before & after & (slope > 0), starts - spans * intercept / slope, np.nan)
+
+
+def _groups(starts: _Indices, ends: _Indices) -> tuple[_Indices, _Indices]:
+    """For every sample in these ranges: which range it is in, and its index."""
+    lengths = ends - starts
+    group = np.repeat(np.arange(len(starts)), lengths)
+    return group, np.arange(len(group)) + (ends - np.cumsum(lengths))[group]
+
+
+def _fit_each(group: _Indices, count: int, basis: list[Floats], values: Floats) -> Floats:
+    """Least squares in every group at once: one row for each weight, one column for each group."""
+    sums = np.array([[np.bincount(group, a * b, count) for a in (*basis, values)] for b in basis])
+    gram, moments = np.split(sums.transpose(2, 0, 1), [len(basis)], axis=2)
+    return np.asarray(np.linalg.solve(gram + 1e-10 * np.eye(len(basis)), moments)[..., 0].T)
 
 
 def _amplitude_rad(turns: Floats) -> Floats:

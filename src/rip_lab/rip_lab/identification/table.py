@@ -43,11 +43,11 @@ def read_table(path: Path) -> Table:
         width = max(map(len, rows[first:]))
         cells = array("d")
         for row in itertools.chain(rows[first:], _rows(lines, delimiter)):
-            cells.extend(map(_number, row[:width]))
-            cells.extend([math.nan] * (width - len(row)))
+            cells.extend(_numbers(row[:width]) + [math.nan] * (width - len(row)))
     except csv.Error as error:
         raise RipError(f"{path} cannot be read as CSV ({error}). Check its quotes.") from error
     columns = np.frombuffer(cells).reshape(-1, width).T
+    columns[np.isinf(columns)] = math.nan
     return dict(zip(_names(rows[:first], columns, path), columns, strict=True))
 
 
@@ -95,6 +95,13 @@ def _names(above: list[list[str]], columns: NDArray[np.float64], path: Path) -> 
         name = header[number - 1] if number <= len(header) else ""
         names.append(f"{name} ({number})" if name in names else name or str(number))
     return names
+
+
+def _numbers(row: list[str]) -> list[float]:
+    try:
+        return list(map(float, row))  # several times quicker, and most rows need no more
+    except ValueError:
+        return list(map(_number, row))
 
 
 def _number(cell: str) -> float:
