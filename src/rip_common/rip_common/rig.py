@@ -12,6 +12,8 @@ from rip_common.servo_model import ServoModel
 from rip_common.settings import Settings
 from rip_common.urdf import REFERENCE_URDF, read_urdf
 
+_OWN_RIG_KEYS = ("urdf", "calibrated", "identified")
+
 Vector = tuple[float, float, float]
 
 
@@ -112,6 +114,12 @@ class Rig(Settings):
     motor: MotorSettings = MotorSettings()
     safety: SafetySettings = SafetySettings()
     identified: Identified | None = Field(default=None, description="written by rip identify")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_called_the_reference_rig_when_it_differs(cls, values: Any) -> Any:
+        differs = isinstance(values, dict) and any(map(values.get, _OWN_RIG_KEYS))
+        return {"name": "your rig", **values} if differs else values
 
     def mechanics(self) -> Mechanics:
         """The URDF's mechanics, or their equivalent that swings as the rig was measured to."""

@@ -30,7 +30,7 @@ def explain_silent_servo(host: Host, port: Port, servo_id: int) -> str:
     if found := find_servo(host, port, servo_id, thorough=False):
         return (
             f"The servo on {port.path} is ID {found.servo_id} at {port.baud} baud, not {wanted}. "
-            "Run `rip setup --rig FILE` to put its ID and baud rate right."
+            "Run rip setup to put its ID and baud rate right."
         )
     return (
         f"No servo answers on {port.path} as {wanted}, or at any other rate. "

@@ -82,7 +82,9 @@ def run_stack(arguments: argparse.Namespace, **particulars: Any) -> dict[str, An
     elif summary:
         print(
             "Balanced for {balanced_s:.1f} of {seconds:.1f} s at {rate_hz:.0f} Hz. "
-            "Falls: {falls}. Faults: {faults}. Tilt RMS: {tilt_rms_deg:.2f}°.".format(**summary),
+            "Falls: {falls}. Faults: {faults}. Steady tilt RMS: {tilt_rms_deg:.2f}°.".format(
+                **summary
+            ),
         )
     return summary
 

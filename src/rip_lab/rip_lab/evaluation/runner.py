@@ -1,11 +1,13 @@
 """Runs every case for every policy on the MuJoCo plant, on all cores."""
 
+import logging
 import multiprocessing
+import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, islice, product
+from itertools import islice, product
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,6 +19,8 @@ from rip_lab.trial import Trials
 from rip_policy.contract import Contract
 from rip_policy.hand import contract_for_rig
 from rip_policy.model import load_policy
+
+log = logging.getLogger(__name__)
 
 _MAX_WORKERS = 8
 _load_once = cache(load_policy)
@@ -45,36 +49,29 @@ class Evaluation:
 
 
 def evaluate(entrants: Sequence[Entrant], rig: Rig, episodes: int, seed: int) -> Evaluation:
-    """`episodes` is for each mix. A point of a sweep gets an eighth as many, a cell a thirtieth."""
     # A varied rig is of the reference hand, as every rig is after rip setup.
     contracts = [
         contract_for_rig(load_policy(each.path, each.overrides), "reference") for each in entrants
     ]
     designer = Designer(rig, seed)
     tilts, delays = (factor.levels for factor in designer.factors[:2])
-    groups: dict[object, list[Case]] = {
-        mix: [designer.from_mix(mix) for _ in range(episodes)] for mix in designer.mixes
-    }
-    for factor in designer.factors:
-        for level in factor.levels:
-            count = max(episodes // 8, 1)
-            groups[factor.key, level] = [designer.case(**{factor.key: level}) for _ in range(count)]
-    for tilt, delay in product(tilts, delays):
-        count = max(episodes // 30, 1)
-        groups[tilt, delay] = [designer.case(tilt_rad=tilt, delay_s=delay) for _ in range(count)]
-    cases = list(chain(*groups.values()))
+    total = sum(count for count, _ in _groups(designer, episodes).values())
+    log.info(f"Simulating {total:,} episodes{' for each policy' * (len(entrants) > 1)}...")
 
     scores, mixed = [], []
-    workers = min(multiprocessing.cpu_count(), _MAX_WORKERS)
+    workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
     # Ctrl-C is the parent's to handle: leaving the block ends the workers.
     usual_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     with multiprocessing.get_context("spawn").Pool(workers) as pool:
         signal.signal(signal.SIGINT, usual_handler)
         for entrant, contract in zip(entrants, contracts, strict=True):
             name = str(entrant.path)
+            # Drawn as they are needed, and again from the same seed for each policy.
+            groups = _groups(Designer(rig, seed), episodes)
+            cases = (draw() for count, draw in groups.values() for _ in range(count))
             running = pool.imap(partial(_balances, entrant, contract), cases, chunksize=8)
-            outcomes = iter(list(tqdm(running, name, len(cases), leave=False, disable=None)))
-            by_group = {key: list(islice(outcomes, len(group))) for key, group in groups.items()}
+            outcomes = iter(list(tqdm(running, name, total, leave=False, disable=None)))
+            by_group = {key: list(islice(outcomes, count)) for key, (count, _) in groups.items()}
             success = {key: Success.of(group) for key, group in by_group.items()}
             mixed.append([outcome for mix in designer.mixes for outcome in by_group[mix]])
             sweeps = {
@@ -84,6 +81,24 @@ def evaluate(entrants: Sequence[Entrant], rig: Rig, episodes: int, seed: int) ->
             grid = [[success[tilt, delay] for tilt in tilts] for delay in delays]
             scores.append(Score(name, {mix: success[mix] for mix in designer.mixes}, sweeps, grid))
     return Evaluation(rig, designer, scores, Difference.of(*mixed) if len(mixed) == 2 else None)
+
+
+def _groups(designer: Designer, episodes: int) -> dict[object, tuple[int, Callable[[], Case]]]:
+    """How many cases each figure gets, and what draws one.
+
+    `episodes` is for each mix. A point of a sweep gets an eighth as many, a cell a thirtieth.
+    """
+    groups: dict[object, tuple[int, Callable[[], Case]]] = {
+        mix: (episodes, partial(designer.from_mix, mix)) for mix in designer.mixes
+    }
+    for factor in designer.factors:
+        for level in factor.levels:
+            draw = partial(designer.case, **{factor.key: level})
+            groups[factor.key, level] = max(episodes // 8, 1), draw
+    for tilt, delay in product(*(factor.levels for factor in designer.factors[:2])):
+        draw = partial(designer.case, tilt_rad=tilt, delay_s=delay)
+        groups[tilt, delay] = max(episodes // 30, 1), draw
+    return groups
 
 
 def _balances(entrant: Entrant, contract: Contract, case: Case) -> bool:
