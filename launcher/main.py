@@ -27,9 +27,9 @@ def main() -> None:
         help="run only these tests",
     )
     commands.add_parser("exec", help="run any program in rip's ROS environment")
-    words = sys.argv[1:]
+    words = sys.argv[1:] or ["--help"]
     with exit_on_error():
-        if words and words[0] in _PASSED_THROUGH:
+        if words[0] in _PASSED_THROUGH:
             _pass_through(parser, words[0], words[1:])
         arguments = parser.parse_args(words)
         if arguments.command == "test":

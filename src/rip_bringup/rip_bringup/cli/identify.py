@@ -58,7 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
     if _is_log(arguments.source):
         _refuse(arguments, _RECORDING_FLAGS + _PROBE_FLAGS, "a log of a free swing")
         return _fit_log(arguments)
-    if arguments.source:
+    if (source := arguments.source) and source.suffix == ".yaml" and source.stem != "metadata":
+        probe = command_line("identify", "--rig", source)
+        raise RipError(f"{source} is not a recording. If it is a rig file, run: {probe}")
+    if source:
         _refuse(arguments, _LOG_FLAGS + _PROBE_FLAGS, "a recording")
     elif arguments.rig:
         _refuse(arguments, _LOG_FLAGS, "a live rig")

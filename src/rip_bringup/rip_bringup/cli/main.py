@@ -10,6 +10,7 @@ import importlib
 import importlib.util
 import sys
 
+from rip_bringup import __version__
 from rip_common.errors import RipError, exit_on_error
 from rip_common.logs import log_to_stderr
 
@@ -44,6 +45,7 @@ def build_parser() -> tuple[
     parser = argparse.ArgumentParser(
         "rip", description=_DESCRIPTION, epilog=_EXIT_CODES, formatter_class=raw_text
     )
+    parser.add_argument("--version", action="version", version=f"rip {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in _COMMANDS:
         module = importlib.import_module(f"rip_bringup.cli.{name}")
@@ -58,7 +60,7 @@ def build_parser() -> tuple[
 
 
 def main() -> None:
-    arguments = build_parser()[0].parse_args()
+    arguments = build_parser()[0].parse_args(sys.argv[1:] or ["--help"])
     log_to_stderr()
     with exit_on_error():
         if arguments.extras(arguments) and not importlib.util.find_spec("jax"):

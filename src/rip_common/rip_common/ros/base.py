@@ -55,7 +55,12 @@ class RipNode(Node):
             descriptor.integer_range = [IntegerRange(from_value=bounds[0], to_value=bounds[1])]
         try:
             value: Any = self.declare_parameter(name, default, descriptor).value
-        except (InvalidParameterTypeException, InvalidParameterValueException) as error:
+        except InvalidParameterValueException as error:
+            assert bounds
+            raise RipError(
+                f"'{name}' must be from {bounds[0]:g} to {bounds[1]:g}. Correct it."
+            ) from error
+        except InvalidParameterTypeException as error:
             raise RipError(f"{error}. Correct the parameter.") from error
         return type(default)(value)
 

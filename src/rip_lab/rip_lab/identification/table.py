@@ -31,7 +31,7 @@ Table = dict[str, NDArray[np.float64]]
 
 def read_table(path: Path) -> Table:
     """Columns by name, or by number from 1 if they have none. Unreadable cells are NaN."""
-    text = read_bytes(path, "a log", MAX_BYTES).decode("utf-8-sig", errors="replace")
+    text = read_bytes(path, "the log", MAX_BYTES).decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise RipError(f"{path} is not UTF-8 text. Save it as a CSV file in UTF-8.")
     lines = io.StringIO(text, newline=None)
