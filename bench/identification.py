@@ -2,13 +2,13 @@
 
 import argparse
 import math
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from tqdm import tqdm
 
 from bench.identification_rigs import RandomRig, random_rig
+from bench.tables import print_table
 from rip_common.identified import LIMITS, Identified
 from rip_common.rig import Rig
 from rip_lab.identification import summary
@@ -28,12 +28,6 @@ _SCATTER_REPEATS = 12
 _FEW_RIGS = 6
 _WATCH_S = 40
 _UNMODELLED = Unmodelled(cable_nm_rad=0.05, cogging_nm=0.04, forward_friction_nm=0.05)
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
-    print(flush=True)
 
 
 def identify(rigs: list[RandomRig]) -> list[Identified]:

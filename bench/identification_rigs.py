@@ -28,7 +28,6 @@ class RandomRig:
         """By the keys of `Identified`."""
         mechanics, servo = self.world.mechanics, self.world.servo_model
         pole_kg_m2 = mechanics.pole_inertia_kg_m2
-        carried_kg_m2 = mechanics.pole_mass_kg * mechanics.arm_length_m**2
         swung_kg_m2 = pole_kg_m2 * mechanics.coupling**2
         return {
             "natural_frequency_rad_s": mechanics.natural_frequency_rad_s,
@@ -42,7 +41,7 @@ class RandomRig:
             "servo_p_scale": servo.p_scale,
             "servo_friction_nm": servo.friction_nm,
             "servo_backlash_rad": servo.backlash_rad,
-            "arm_inertia_kg_m2": mechanics.arm_inertia_kg_m2 + carried_kg_m2 - swung_kg_m2,
+            "arm_inertia_kg_m2": mechanics.loaded_arm_inertia_kg_m2 - swung_kg_m2,
             "pole_inertia_kg_m2": pole_kg_m2,
         }
 
@@ -50,8 +49,7 @@ class RandomRig:
     def as_if_known(self) -> Rig:
         """The rig file that a perfect identification would write."""
         exact = {key: Estimate(value=v, low=v, high=v) for key, v in self.truth.items()}
-        gains = Rig().motor.model_dump(include={"velocity_p_gain", "velocity_i_gain"})
-        return Rig(identified=Identified.model_validate(exact | gains))
+        return Rig(identified=Identified.model_validate(exact | Rig().motor.gains))
 
     def probe(self, seconds: float, seed: int = 0) -> Ticks:
         """Through the real drivers and the devices' bytes."""

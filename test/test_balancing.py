@@ -1,18 +1,18 @@
 import math
-import random
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from bench.identification_rigs import random_rig
+from bench.swing_up import near_the_reference_rig
 from lockstep_rig import lockstep_rig
 from policy_samples import RSL_RL
 from rip_bringup.assets import SHIPPED_POLICY
 from rip_common.rig import Rig
-from rip_common.servo_model import ServoModel
 from rip_common.signals import ArmSample, PoleSample, State, shortest_angle
 from rip_policy.controller import SWING_UP_LIMIT_S
+from rip_policy.model import load_policy
 from rip_policy.swing_up import SwingUp
 from rip_sim.world import EbimuSettings, World
 
@@ -33,36 +33,10 @@ def test_it_balances_for_a_minute_and_over_the_wrap_of_the_imus_clock(policy):
     assert np.abs(ticks["pole_rad"]).max() < math.radians(3)
 
 
-def swing_up_time_s(policy, seed):
-    """On a rig a little unlike the one that the controller believes in."""
-    draw, believed = random.Random(seed).uniform, Rig().mechanics()
-    mechanics = replace(
-        believed,
-        pole_inertia_kg_m2=believed.pole_inertia_kg_m2 * draw(0.95, 1.05),
-        arm_length_m=believed.arm_length_m * draw(0.95, 1.05),
-        pole_damping_nm_s_rad=draw(0.5e-4, 3e-4),
-    )
-    with lockstep_rig(
-        policy,
-        mechanics=mechanics,
-        servo_model=ServoModel(lag_s=draw(0.005, 0.06), delay_s=draw(0, 0.004)),
-        imu=EbimuSettings(delay_s=draw(0, 0.004), gyro_bias_rad_s=draw(-0.1, 0.1)),
-        arm_rad=draw(-math.pi, math.pi),
-        seed=seed,
-    ) as rig:
-        rig.world.push(draw(-1, 1))
-        rig.run(draw(0.01, 0.25))
-        started_s = rig.world.time_s
-        rig.requests.swing_up()
-        rig.run(7, lambda: rig.controller.state is not State.SWINGING_UP)
-        caught_s = rig.world.time_s - started_s
-        rig.run(0.8)
-        return caught_s if rig.states == CAUGHT else math.inf
-
-
 def test_swing_up_hands_over_within_two_seconds_in_99_of_100_runs():
-    policies = [SHIPPED_POLICY, RSL_RL]
-    assert sum(swing_up_time_s(policies[seed % 2], seed) < 2 for seed in range(100)) >= 99
+    policies = [load_policy(SHIPPED_POLICY), load_policy(RSL_RL)]
+    attempts = [near_the_reference_rig(policies[seed % 2], seed, 0.8) for seed in range(100)]
+    assert sum(each.held and each.caught_s < 2 for each in attempts) >= 99
 
 
 @pytest.mark.parametrize("seed", [2, 12, 32])
