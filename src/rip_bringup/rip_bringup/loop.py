@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from rip_common.rig import Rig
 from rip_common.timing import IDLE_WAIT_MS
-from rip_drivers.device import ArmServo, PoleSensor
+from rip_drivers.imu.base import PoleSensor
 from rip_drivers.port import Port
+from rip_drivers.servo.base import ArmServo
 from rip_policy.controller import Controller
 from rip_policy.link import require_fast_link
 from rip_policy.tick_log import TickLog

@@ -6,8 +6,9 @@ from typing import Any
 
 from rip_common.errors import RipError
 from rip_common.rig import ImuSettings, MotorSettings
-from rip_drivers.device import ArmServo, PoleSensor
+from rip_drivers.imu.base import PoleSensor
 from rip_drivers.port import Host
+from rip_drivers.servo.base import ArmServo
 
 
 def make_imu(host: Host, settings: ImuSettings) -> PoleSensor:

@@ -8,11 +8,11 @@ from rip_common.health import Health
 from rip_common.rig import ImuSettings
 from rip_common.signals import PoleSample
 from rip_common.timing import Silence
-from rip_drivers.device import ImuReading, PoleSensor
 from rip_drivers.ebimu import configuration
 from rip_drivers.ebimu.attitude import Mounting, SensorFrame
 from rip_drivers.ebimu.console import FACTORY_BAUD_RATES, Console
 from rip_drivers.ebimu.frames import Frame, Layout
+from rip_drivers.imu.base import ImuReading, PoleSensor
 from rip_drivers.mixups import explain_silent_imu
 from rip_drivers.port import Host, PortLostError, arrivals
 

@@ -1,1 +1,1 @@
-"""The ROS side of any IMU."""
+"""Any IMU: the base class of its driver, and its node."""

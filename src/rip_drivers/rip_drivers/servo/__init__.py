@@ -1,1 +1,1 @@
-"""The ROS side of any servo."""
+"""Any servo: the base class of its driver, with every stop, and its node."""

@@ -2,7 +2,7 @@
 
 import secrets
 
-from rip_drivers.device import STALE_COMMAND_S, ArmServo
+from rip_drivers.servo.base import STALE_COMMAND_S, ArmServo
 
 _FASTEST_RAD_S = 25.0  # beyond any Velocity Limit: a mistake, not a request to be clamped
 
