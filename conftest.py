@@ -1,11 +1,15 @@
 """Keeps every test away from the network, the user's home and any stack that is running."""
 
+import logging
 import os
 import random
 
 import pytest
 
 from rip_common.discovery import NETWORK_VARIABLE, claim_name, keep_on_this_computer
+
+# In a full ROS 2, launch's pytest plugin makes every later logger keep its records from caplog.
+logging.setLoggerClass(logging.Logger)
 
 _DOMAINS = range(50, 102)  # the ports of higher ones may be given to other programs
 

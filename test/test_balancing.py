@@ -90,3 +90,9 @@ def test_the_arm_stays_put_and_then_goes_to_its_target_with_the_pole_up():
         rig.run(12)
         rig.assert_balancing()
         assert abs(shortest_angle(rig.world.plant.arm_rad + 2.0)) < math.radians(5)
+
+
+def test_lifting_a_pole_that_is_being_balanced_does_not_hold_it():
+    with lockstep_rig() as rig:
+        rig.lift_and_balance()
+        rig.lift_and_balance(3)

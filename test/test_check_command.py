@@ -1,6 +1,7 @@
 """rip check, as users call it."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -58,3 +59,12 @@ def test_bad_input_gets_one_line_and_loses_nothing(flags, words, tmp_path):
     assert (process.returncode, process.stdout, process.stderr.count("\n")) == (2, "", 1)
     assert words in process.stderr
     assert notes.read_text() == "mine"
+
+
+def test_with_no_policy_it_checks_the_shipped_one_and_a_closed_pipe_is_no_crash():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "rip_bringup.cli", "check"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, "Simulating...\n")

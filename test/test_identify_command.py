@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from identify_samples import probe
+from identify_samples import balancing, probe
 from live_stack import RIP, Command, mock_devices, wait_until
+from recorded_runs import identified_reference_rig
 from rip_common.rig import Rig
 from rip_common.rig_file import load_rig
 from rip_common.urdf import read_urdf
@@ -93,3 +94,12 @@ def test_mistakes_get_one_line(rig_path, words, message):
     assert process.returncode == 2
     assert message in process.stderr
     assert len(process.stderr.splitlines()) == 1
+
+
+def test_a_rough_fit_does_not_replace_settled_values(rig_path, tmp_path):
+    pytest.importorskip("jax")
+    rig_path.write_text(identified_reference_rig())
+    write_recording(tmp_path / "run", balancing(20, 4), [], RunInfo())
+    done = identify(tmp_path / "run", "--rig", rig_path)
+    assert (done.returncode, "is unchanged" in done.stderr) == (0, True)
+    assert rig_path.read_text() == identified_reference_rig()

@@ -3,13 +3,16 @@
 import os
 import signal
 import subprocess
+from importlib.util import find_spec
 
 import pytest
 
 from live_stack import Command, mock_devices, wait_until
 from lockstep_rig import is_stopped
 
-pytest.importorskip("launch_ros", reason="launch_ros comes only with a full ROS 2 install")
+pytestmark = pytest.mark.skipif(
+    not find_spec("launch_ros"), reason="launch_ros comes only with a full ROS 2 install"
+)
 
 
 def launch(*words):

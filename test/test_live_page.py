@@ -123,6 +123,13 @@ def test_the_demo_can_be_watched_pushed_steered_and_stopped(browser, monkeypatch
         expect(page.get_by_test_id("state")).to_have_text("Waiting")
         button(page, "Swing up").click()
         page.wait_for_function("peak('Command', 0.5) > 1")
+        page.keyboard.press("Space")  # with the focus still on Swing up
+        expect(page.get_by_test_id("cause")).to_contain_text("Emergency stop")
+        button(page, "Reset").click()
+        expect(page.get_by_test_id("state")).to_have_text("Waiting")
+        page.keyboard.press("Escape")
+        expect(page.get_by_test_id("cause")).to_contain_text("Emergency stop")
+        button(page, "Reset").click()
 
         button(page, "Fault").click()
         page.get_by_text("servo-alert").click()

@@ -208,6 +208,7 @@ FAILURES = {
     "slow-usb": ({"servo": {"reply_latency_s": 0.016}}, "too slow.*rip doctor"),
     "arm-blocked": ({"faults": "arm-blocked@0:60"}, "arm did not move"),
     "alert": ({"faults": "servo-alert@0.3"}, "overload"),
+    "power-cut": ({"faults": "brown-out@0.3:0.8"}, "stopped answering"),
     "imu-lost": ({"faults": "imu-unplugged@0.3:60"}, "IMU was unplugged"),
 }
 

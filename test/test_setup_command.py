@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -77,11 +78,14 @@ def test_from_the_factory_to_a_clean_bill_of_health(world, setup, tmp_path):
     assert {statuses[name] for name in untimed} == {"ok"}
 
 
-def test_sigterm_while_the_arm_moves(world, setup, tmp_path):
-    with subprocess.Popen([*setup, "--yes"], **CAPTURED) as process:
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGTSTP, b" "], ids=str)
+def test_a_signal_or_the_stop_key_while_the_arm_moves(world, setup, tmp_path, how):
+    keyboard, terminal = os.openpty()
+    command = ["setsid", "--ctty", *setup, "--yes"]
+    with subprocess.Popen(command, stdin=terminal, **CAPTURED) as process:
         while not world.plant.torque_on and process.poll() is None:
             time.sleep(0.01)
-        process.terminate()
+        os.write(keyboard, how) if isinstance(how, bytes) else process.send_signal(how)
         assert "Traceback" not in process.communicate(timeout=30)[1]
     assert process.returncode == 130
     assert not world.plant.torque_on

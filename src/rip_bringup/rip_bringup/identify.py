@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from rip_bringup.session import open_loop, run_manoeuvre
+from rip_bringup.terminal import stoppable_motion
 from rip_common import realtime
 from rip_common.destinations import prepare_recording_directory
 from rip_common.errors import RipError
+from rip_common.identified import Identified
 from rip_common.rig import MotorSettings, Rig
-from rip_common.rig_file import update_rig_file
+from rip_common.rig_file import load_rig, update_rig_file
 from rip_common.signals import State
 from rip_common.tick import Ticks
 from rip_common.urdf import to_urdf
@@ -45,7 +46,7 @@ class Measurement:
 def notice(seconds: float) -> str:
     return (
         f"For {seconds:g} s the arm will move up to {math.degrees(REACH_RAD):.0f}° either way, and "
-        "swing the pole about 30°. Let the pole hang still, and keep clear."
+        "swing the pole about 30°. Let the pole hang still, and keep clear. Space stops it."
     )
 
 
@@ -83,16 +84,18 @@ def probe_rig(
 
 
 def from_live_rig(rig: Rig, seconds: float, folder: Path) -> Measurement:
-    exit_request = realtime.ExitRequest()
     realtime.settle_interpreter()
     bar_format = "Probing {bar} {n:.0f} of {total:.0f} s"
     try:
-        with tqdm(total=seconds, bar_format=bar_format, leave=False, disable=None) as bar:
+        with (
+            stoppable_motion() as is_wanted_to_end,
+            tqdm(total=seconds, bar_format=bar_format, leave=False, disable=None) as bar,
+        ):
 
             def interrupted(elapsed_s: float) -> bool:
                 if elapsed_s > bar.n + 0.5:
                     bar.update(elapsed_s - bar.n)
-                return exit_request.made
+                return is_wanted_to_end()
 
             realtime.use_realtime_priority(realtime.CONTROL_PRIORITY)
             ticks = probe_rig(SerialHost(), rig, seconds, interrupted)
@@ -100,10 +103,8 @@ def from_live_rig(rig: Rig, seconds: float, folder: Path) -> Measurement:
         log.info("The probe was stopped. Torque is off, and the rig file is unchanged.")
         raise
     finally:
-        # The fit is no real-time job, and Ctrl-C should end it at once.
+        # The fit is no real-time job.
         os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-            signal.signal(number, signal.default_int_handler)
 
     info = RunInfo(rig.model_dump_json(exclude_defaults=True), to_urdf(rig.mechanics()))
     began = StateChange(float(ticks["time_s"][0]), State.PROBING, "Measuring the rig.")
@@ -123,8 +124,8 @@ def from_recording(path: Path, rig: Rig | None) -> Measurement:
 
 def fit_and_save(
     measurement: Measurement, rig_path: Path | None, folder: Path | None, *, residual: bool
-) -> "Results":
-    """The rig file is written last, so that any failure leaves it as it was."""
+) -> tuple["Results", bool]:
+    """Also says whether the rig file took the values. Any failure leaves that as it was."""
     # JAX starts threads, which must not run beside the probe.
     from rip_lab.identification.results import Results
     from rip_lab.identification.rig_fit import fit_rig
@@ -138,9 +139,19 @@ def fit_and_save(
     results = Results(fit, measurement.rig)
     if folder:
         results.write(folder)
-    if rig_path:
-        update_rig_file(rig_path, changes)
-    return results
+    if not rig_path or _holds_better_values(rig_path, fit.identified):
+        return results, False
+    update_rig_file(rig_path, changes)
+    return results, True
+
+
+def _holds_better_values(rig_path: Path, new: Identified) -> bool:
+    try:
+        old = load_rig(rig_path).identified
+    except RipError:  # it is new, or its `identified` is spoilt
+        return False
+    settled = old and old.natural_frequency_rad_s.settled
+    return bool(settled) and not new.natural_frequency_rad_s.settled
 
 
 def _for_reference_hand(measurement: Measurement, *, mirrored: bool) -> dict[str, Any]:

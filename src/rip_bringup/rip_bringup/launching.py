@@ -79,7 +79,7 @@ def describe(**fixed_switches: bool) -> Any:
 def _actions(context: LaunchContext, fixed_switches: dict[str, bool]) -> list[Any]:
     given = context.launch_configurations | {name: str(on) for name, on in fixed_switches.items()}
     options = _options(given)
-    common = {
+    common: dict[str, Any] = {
         "namespace": checked_namespace(given["namespace"]) or None,
         "env": wiring.environment(options),
         "output": "screen",
@@ -104,7 +104,7 @@ def _actions(context: LaunchContext, fixed_switches: dict[str, bool]) -> list[An
     name = "robot_state_publisher"
     if "policy" in options.parts and name in get_packages_with_prefixes():
         description = _typed({"robot_description": to_urdf(rig.mechanics())})
-        names = {"package": name, "executable": name, "exec_name": name}
+        names: dict[str, Any] = {"package": name, "executable": name, "exec_name": name}
         actions.append(Node(**names, parameters=description, prefix=prefix, **common))
     if options.seconds and not options.has_whole_loop:
         actions.append(TimerAction(period=options.seconds, actions=[Shutdown()]))

@@ -25,12 +25,10 @@ _KEY_SIGNALS = {" ": signal.SIGUSR1, "r": signal.SIGUSR2, "U": signal.SIGRTMIN}
 class Supervisor:
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
-        self._exit_request = ExitRequest()
-        # Suspended, we would leave the arm running with the stop key dead.
-        signal.signal(signal.SIGTSTP, lambda *_: self._exit_request.make())
+        self._exit_request = ExitRequest(drives_arm=True)
         self._selector = selectors.DefaultSelector()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
-        self._error = ""
+        self._errors: dict[str, str] = {}  # each process's first, in the order in which they came
         self._is_stopping = False
         self.summary: dict[str, Any] = {}  # the monitor's latest
 
@@ -47,8 +45,9 @@ class Supervisor:
             for last in (False, True):
                 names = [process.executable for process in stack if process.stops_last == last]
                 self._stop([self._children[name] for name in names if name in self._children])
-        if self._error:
-            raise RipError(self._error)
+        # Several processes may trip over one mistake, and once is enough to hear of it.
+        if self._errors:
+            raise RipError(next(iter(self._errors.values())))
 
     def _start(self, process: Process, namespace: str, environment: dict[str, str]) -> None:
         command = [sys.executable, "-m", process.module, "--ros-args", "-r", f"__ns:={namespace}"]
@@ -64,8 +63,9 @@ class Supervisor:
             start_new_session=True,  # the terminal's signals come to us alone
             preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
         )
-        on_output = self._on_summary if process.executable == "monitor" else self._on_log
-        for pipe, on_line in ((child.stdout, on_output), (child.stderr, self._on_log)):
+        on_log = partial(self._on_log, process.executable)
+        on_output = self._on_summary if process.executable == "monitor" else on_log
+        for pipe, on_line in ((child.stdout, on_output), (child.stderr, on_log)):
             assert pipe
             reader = partial(self._read_lines, pipe.fileno(), bytearray(), on_line)
             self._selector.register(pipe, selectors.EVENT_READ, reader)
@@ -75,20 +75,20 @@ class Supervisor:
         while running and not self._exit_request.made:
             self._relay(0.2)
             for process in running.copy():
-                code = self._children[process.executable].poll()
+                name = process.executable
+                code = self._children[name].poll()
                 if code is None:
                     continue
                 self._relay(0)
                 running.remove(process)
                 how = f"signal {-code}" if code < 0 else f"exit code {code}"
                 if process.is_essential:
-                    if code and not self._error:
-                        self._error = f"The {process.executable} process died ({how}). Start again."
+                    if code:
+                        died = f"The {name} process died ({how}). Start again."
+                        self._errors.setdefault(name, died)
                     return
-                self._terminal.say(
-                    f"warning: The {process.executable} process ended ({how}). {self._error}"
-                )
-                self._error = ""
+                cause = self._errors.pop(name, "")
+                self._terminal.say(f"warning: The {name} process ended ({how}). {cause}")
 
     def _stop(self, children: list[subprocess.Popen[bytes]]) -> None:
         for child in children:
@@ -114,10 +114,9 @@ class Supervisor:
         for line in lines:
             on_line(line.decode(errors="replace"))
 
-    def _on_log(self, line: str) -> None:
-        # Several processes may trip over one mistake, and once is enough to hear of it.
+    def _on_log(self, name: str, line: str) -> None:
         if line.startswith(ERROR_PREFIX):
-            self._error = self._error or line.removeprefix(ERROR_PREFIX)
+            self._errors.setdefault(name, line.removeprefix(ERROR_PREFIX))
         else:
             self._terminal.say(line)
 
@@ -137,4 +136,7 @@ class Supervisor:
         if key in _KEY_SIGNALS and policy and self.summary:
             policy.send_signal(_KEY_SIGNALS[key])
         elif key == " ":  # nobody is there yet to be told
+            self._terminal.say(
+                "Stopping. No policy is running here to hold the stop, so this ends."
+            )
             self._exit_request.make()

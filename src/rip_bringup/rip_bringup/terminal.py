@@ -3,13 +3,16 @@
 import contextlib
 import math
 import os
+import select
 import shutil
 import sys
 import termios
 import time
 import tty
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from rip_common.realtime import ExitRequest
 
 _CLEAR_LINE = "\r\x1b[K"
 _PLAIN_STATUS_PERIOD_S = 0.95
@@ -33,6 +36,26 @@ def single_keys() -> Iterator[bool]:
         if _is_in_foreground():
             with contextlib.suppress(termios.error):  # the terminal may have hung up
                 termios.tcsetattr(0, termios.TCSAFLUSH, saved)
+
+
+@contextlib.contextmanager
+def stoppable_motion() -> Iterator[Callable[[], bool]]:
+    """For a command that moves the arm itself. Gives a way to ask whether the user wants it to end.
+
+    Any key but Enter says so, as any signal does.
+    """
+    exit_request = ExitRequest(drives_arm=True)
+    with single_keys() as has_keys:
+
+        def is_wanted_to_end() -> bool:
+            if has_keys and select.select([0], [], [], 0)[0] and os.read(0, 64).strip(b"\r\n"):
+                exit_request.make()
+            return exit_request.made
+
+        try:
+            yield is_wanted_to_end
+        finally:
+            exit_request.stand_down()
 
 
 def _is_in_foreground() -> bool:

@@ -81,6 +81,7 @@ def processes(options: StackOptions) -> list[Process]:
     shared = {**rig, "use_mock_hardware": options.use_mock_hardware}
     rate = {"publish_rate_hz": options.publish_rate_hz} if options.publish_rate_hz else {}
     imu_port, motor_port = options.imu_port, options.motor_port
+    require_two_ports(imu_port, motor_port)
     stack = []
     if options.use_mock_hardware and "drivers" in options.parts:
         imu_port, motor_port = _mock_port("imu"), _mock_port("motor")
@@ -109,6 +110,11 @@ def processes(options: StackOptions) -> list[Process]:
     if "view" in options.parts:
         stack.append(Process("view"))
     return stack
+
+
+def require_two_ports(imu_port: str, motor_port: str) -> None:
+    if imu_port and motor_port and Path(imu_port).resolve() == Path(motor_port).resolve():
+        raise RipError(f"{imu_port} is given for both devices. Give each its own port.")
 
 
 def environment(options: StackOptions) -> dict[str, str]:

@@ -9,6 +9,7 @@ import threading
 
 CONTROL_PRIORITY = 40  # below the kernel's interrupt threads, at 50, which deliver the bytes
 _MCL_CURRENT, _MCL_ONFAULT = 1, 4
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def use_realtime_priority(priority: int, thread_id: int = 0) -> bool:
@@ -48,10 +49,17 @@ def enter_control_loop() -> list[str]:
 class ExitRequest:
     """Turns Ctrl-C, SIGTERM and SIGHUP into a flag, so that no signal cuts a shutdown short."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, drives_arm: bool = False) -> None:
+        """With `drives_arm`, Ctrl-Z counts too: suspended, we could not stop the arm."""
         self.made = False
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        for number in _ENDING_SIGNALS + (signal.SIGTSTP,) * drives_arm:
             signal.signal(number, lambda *_: self.make())
+
+    def stand_down(self) -> None:
+        """From now on the signals raise `KeyboardInterrupt`, and Ctrl-Z suspends."""
+        for number in _ENDING_SIGNALS:
+            signal.signal(number, signal.default_int_handler)
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
 
     def make(self) -> None:
         self.made = True

@@ -2,9 +2,9 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from rip_common.identified import Identified
 from rip_common.mechanics import Hand, Mechanics
@@ -26,16 +26,34 @@ def _normalised(vector: Vector) -> Vector:
 
 Direction = Annotated[Vector, AfterValidator(_normalised)]
 DriverName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,40}$")]
-ImuBaud = Literal[9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600]
-MotorBaud = Literal[9600, 57600, 115200, 1000000, 2000000, 3000000, 4000000, 4500000]
+Baud = Annotated[int, Field(gt=0, le=100_000_000)]
 
 
-class ImuSettings(Settings):
+class _DeviceSettings(Settings):
+    baud_rates: ClassVar[tuple[int, ...]]  # of the default driver's device, in its own order
+    driver: DriverName
+
+    @property
+    def has_default_driver(self) -> bool:
+        return bool(self.driver == type(self).model_fields["driver"].default)
+
+    @field_validator("baud", check_fields=False)
+    @classmethod
+    def _is_a_rate_of_the_device(cls, baud: int | None, info: ValidationInfo) -> int | None:
+        is_default = info.data.get("driver") == cls.model_fields["driver"].default
+        if is_default and baud not in (None, *cls.baud_rates):
+            raise ValueError(f"it must be one of {', '.join(map(str, cls.baud_rates))}")
+        return baud
+
+
+class ImuSettings(_DeviceSettings):
+    baud_rates = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600)
+
     driver: DriverName = Field(default="ebimu", description="a module in rip_drivers")
     port: str | None = Field(
         default=None, description="serial port of the receiver or the wired module"
     )
-    baud: ImuBaud | None = Field(default=None, description="unset: try both factory rates")
+    baud: Baud | None = Field(default=None, description="unset: try both factory rates")
     sensor_id: int | None = Field(
         default=None, ge=0, le=99, description="wireless sensor's id; unset: the only one heard"
     )
@@ -59,10 +77,12 @@ class ImuSettings(Settings):
         return self
 
 
-class MotorSettings(Settings):
+class MotorSettings(_DeviceSettings):
+    baud_rates = (9600, 57600, 115200, 1000000, 2000000, 3000000, 4000000, 4500000)
+
     driver: DriverName = Field(default="dynamixel", description="a module in rip_drivers")
     port: str | None = Field(default=None, description="serial port of the U2D2")
-    baud: MotorBaud = Field(default=3000000, description="500 Hz needs 1000000 or more")
+    baud: Baud = Field(default=3000000, description="500 Hz needs 1000000 or more")
     id: int = Field(default=1, ge=0, le=252, description="the servo's ID")
     direction: Literal[1, -1] = Field(
         default=-1, description="sign of the arm's angle when the servo's position grows"

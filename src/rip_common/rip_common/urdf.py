@@ -19,6 +19,7 @@ REFERENCE_URDF = Path(__file__).with_name("reference.urdf")
 MAX_BYTES = 5_000_000
 _MAX_SKEW = math.sin(math.radians(10))
 _MIN_LENGTH_M, _MAX_LENGTH_M = 0.005, 3.0
+_MAX_MASS_KG = 20.0
 
 
 def read_urdf(path: Path) -> Mechanics:
@@ -109,6 +110,11 @@ def _mass_and_centre(body: Body) -> tuple[float, Array]:
         raise UrdfError(
             f"the link that joint {body.name} turns has no mass. "
             "Give the parts a material in CAD, or add an <inertial> element."
+        )
+    if mass_kg > _MAX_MASS_KG:
+        raise UrdfError(
+            f"the link that joint {body.name} turns weighs {mass_kg:.3g} kg. "
+            f"The limit is {_MAX_MASS_KG:g}: check that masses are in kilograms."
         )
     return mass_kg, np.sum([mass.mass_kg * mass.com_m for mass in body.masses], axis=0) / mass_kg
 

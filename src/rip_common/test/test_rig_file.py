@@ -149,7 +149,7 @@ REFUSED = {
     "wrong-heading": ("imu:\n  max_turns: 3", "Did you mean 'safety.max_turns'?"),
     "no-break-space": ("motor:\n\xa0\xa0id: 3", r"'\xa0\xa0id'. Did you mean 'motor.id'?"),
     "pasted": ("name: a\nnotes:\xa0b\nversion: 1", "no-break spaces"),
-    "quoted-number": ('motor:\n  baud: "57600"', "with no quotes"),
+    "quoted-number": ('motor:\n  direction: "1"', "with no quotes"),
     "number-as-key": ("1: 2", "no setting '1'"),
     "tab": ("motor:\n\tid: 3", "line 2: YAML does not allow a tab"),
     "twice": ("motor:\n  id: 3\n  id: 4", "line 3: 'id' is there twice"),
@@ -178,3 +178,11 @@ REFUSED = {
 @pytest.mark.parametrize(("content", "cause"), REFUSED.values(), ids=REFUSED)
 def test_refusals_name_the_cause(path, content, cause):
     assert cause in refusal(path, content)
+
+
+def test_only_the_default_drivers_are_held_to_their_devices_baud_rates(path):
+    path.write_text("motor: {driver: stepper, baud: 250000}")
+    assert load_rig(path).motor.baud == 250000
+    path.write_text("motor: {baud: 250000}")
+    with pytest.raises(RipError, match="one of 9600, 57600"):
+        load_rig(path)

@@ -116,6 +116,7 @@ def test_as_editors_save_it(read, saved):
         ("0 0.11 0.02", "0 nan 0", "cannot be read"),
         ('xyz="0 0 1"', 'xyz="0 0 0"', "length 0"),
         ('"0.1"', '"0"', "has no mass"),
+        ('"0.1"', '"100"', "kilograms"),
         ('"0.1"', '"-1"', "negative"),
         pytest.param("</robot>", " " * MAX_BYTES, "too large", id="huge"),
     ],

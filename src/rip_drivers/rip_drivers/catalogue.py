@@ -21,10 +21,6 @@ def make_servo(host: Host, settings: MotorSettings) -> ArmServo:
     return servo
 
 
-def has_default_driver(settings: ImuSettings | MotorSettings) -> bool:
-    return settings.driver == type(settings)().driver
-
-
 def _driver_class(name: str, kind: Any) -> Any:
     spec = importlib.util.find_spec(f"rip_drivers.{name}")
     if spec and spec.submodule_search_locations:

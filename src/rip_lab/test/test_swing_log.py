@@ -169,3 +169,16 @@ def test_intervals_hold_the_truth(tmp_path):
         truths = zip(fit.estimates.values(), (FREQUENCY, VISCOUS, DRY), strict=True)
         held.append([each.low <= truth <= each.high for each, truth in truths])
     assert np.mean(held, axis=0).min() >= 0.8
+
+
+def test_a_row_counter_is_not_taken_for_milliseconds(tmp_path):
+    path = save(tmp_path, {"n": np.arange(len(swing())), "angle": swing()})
+    with pytest.raises(RipError, match="counts rows"):
+        fit_log(path, time_column="n")
+
+
+def test_the_height_of_a_tracked_tip_is_not_taken_for_the_angle(tmp_path):
+    angle = swing(0.9)
+    path = save(tmp_path, {"t": clock(angle), "x": 30 * np.sin(angle), "y": -0.3 * np.cos(angle)})
+    with pytest.raises(RipError, match="position, not an angle"):
+        fit_log(path)

@@ -1,5 +1,7 @@
 """Writing a policy as one ONNX file that carries its contract and recorded pairs."""
 
+import itertools
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -10,11 +12,13 @@ from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 from rip_common.errors import RipError
-from rip_common.files import write_atomically
+from rip_common.files import read_bytes, write_atomically
 from rip_policy.contract import Contract
 from rip_policy.metadata import CONTRACT_KEY, PAIRS_KEY, Pair, RecordedPairs
 from rip_policy.model import Policy, sample_observations, warm_up
-from rip_policy.onnx_file import OnnxFile
+from rip_policy.onnx_file import MAX_BYTES, OnnxFile
+
+log = logging.getLogger(__name__)
 
 # Pinned, because the onnx package defaults to versions that runtimes do not read yet.
 OPSET = 11
@@ -79,12 +83,25 @@ def write_policy(
         CONTRACT_KEY: contract.model_dump_json(),
         PAIRS_KEY: RecordedPairs(pairs=pairs).model_dump_json(),
     }
+    _keep_if_foreign(path)
     write_atomically(path, _with_metadata(model, metadata))
 
 
 def rewrite_policy(policy: Policy, contract: Contract, path: Path) -> None:
     """The same network, with any external weights inside."""
     write_policy(onnx.load_model_from_string(policy.file.data), contract, path)
+
+
+def _keep_if_foreign(path: Path) -> None:
+    """Another trainer's export may have taken hours, and rip cannot make it again."""
+    if not path.is_file():
+        return
+    data = read_bytes(path, "the policy", MAX_BYTES)
+    if PAIRS_KEY.encode() not in data:
+        names = (f"{path.stem}.original{number or ''}.onnx" for number in itertools.count())
+        copy = next(each for each in map(path.with_name, names) if not each.exists())
+        write_atomically(copy, data)
+        log.info(f"Kept the file that was there as {copy}.")
 
 
 def _with_metadata(model: onnx.ModelProto, metadata: Mapping[str, str]) -> bytes:

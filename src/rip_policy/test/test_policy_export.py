@@ -56,3 +56,16 @@ def test_a_policy_that_samples_is_not_written(tmp_path):
     with pytest.raises(RipError, match="at random"):
         rewrite_policy(policy, policy.contract, tmp_path / "out.onnx")
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_another_trainers_export_is_kept_when_its_name_is_taken(tmp_path):
+    path, model = tmp_path / "policy.onnx", mlp_model([(np.ones((1, 28)), np.zeros(1))])
+    for foreign in (b"hours of training", b"more hours"):
+        path.write_bytes(foreign)
+        write_policy(model, Contract(), path)
+        write_policy(model, Contract(), path)
+    kept = {file.name: file.read_bytes() for file in tmp_path.iterdir() if file != path}
+    assert kept == {
+        "policy.original.onnx": b"hours of training",
+        "policy.original1.onnx": b"more hours",
+    }

@@ -97,7 +97,9 @@ class World:
 
     def lift(self) -> None:
         """The hand raises the pole, and lets go when the servo's torque comes on."""
-        self.hand.move_to(_HELD_TILT_RAD, lets_go=True)
+        is_being_balanced = self.plant.torque_on and abs(self.plant.pole_rad) < math.pi / 4
+        if not is_being_balanced:
+            self.hand.move_to(_HELD_TILT_RAD, lets_go=True)
 
     def push(self, rate_rad_s: float | None = None) -> None:
         """Adds to the pole's rate. The default is a light tap, from each side in turn."""

@@ -10,13 +10,21 @@ import json
 import logging
 from pathlib import Path
 
+from rip_bringup.assets import SHIPPED_POLICY
 from rip_bringup.cli import options
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("policy", type=Path, metavar="POLICY", help="the ONNX file")
+    parser.add_argument(
+        "policy",
+        type=Path,
+        nargs="?",
+        default=SHIPPED_POLICY,
+        metavar="POLICY",
+        help="the ONNX file (default: the shipped one)",
+    )
     options.add_rig(parser)
     parser.add_argument(
         "--urdf",

@@ -106,21 +106,28 @@ def _fit_rig(arguments: argparse.Namespace) -> int:
             raise RipError(f"A probe of {seconds:g} s will not do. Give {least} to {most} s.")
         rig = identify.require_ports(rig.with_ports(arguments.imu_port, arguments.motor_port))
         confirmation.require_someone_to_ask(yes=arguments.yes)
+        if not rig.calibrated:
+            log.warning(f"rip setup has not measured {path}, so the reference mounting is assumed.")
         confirmation.confirm(identify.notice(seconds), yes=arguments.yes)
         assert folder
         measurement = identify.from_live_rig(rig, seconds, folder)
 
     log.info("Fitting the model.")
-    results = identify.fit_and_save(measurement, path, folder, residual=arguments.residual)
+    results, saved = identify.fit_and_save(measurement, path, folder, residual=arguments.residual)
     if arguments.json:
         print(json.dumps(results.as_json() | {"folder": folder and str(folder)}))
     else:
         print(results.as_text(), flush=True)
     if folder:
         log.info(f"The report, the URDF and the ranges are in {folder}")
-    if path:
-        train = command_line("train", "--rig", path, "--out", "policy.onnx")
+    if saved:
+        train = command_line("train", "--rig", path, "--out", "mine.onnx")
         log.info(f"Wrote {path}. Next: {train}")
+    elif path:
+        log.warning(
+            f"{path} is unchanged: its values are settled, and these are not. "
+            "If the rig has changed, probe it, or delete the section `identified` first."
+        )
     else:
         log.info("To keep these values, add --rig FILE.")
     return 0

@@ -8,6 +8,7 @@ put in that file stays.
 import argparse
 
 from rip_bringup.cli import confirmation, options
+from rip_bringup.terminal import stoppable_motion
 from rip_common.program import command_line
 
 
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from rip_bringup.commissioning import wording
     from rip_bringup.commissioning.plan import MEASURED_KEYS, carry_out, choose_ports, make_plan
-    from rip_common.realtime import ExitRequest, settle_interpreter
+    from rip_common.realtime import settle_interpreter
     from rip_common.rig_file import load_rig_to_update, update_rig_file
     from rip_drivers.serial_host import SerialHost
 
@@ -30,9 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     host = SerialHost()
     plan = make_plan(host, choose_ports(host, rig, arguments.imu_port, arguments.motor_port))
     confirmation.confirm(wording.notice(plan), yes=arguments.yes)
-    exit_request = ExitRequest()
     settle_interpreter()
-    measured = carry_out(host, plan, lambda: exit_request.made)
+    with stoppable_motion() as is_wanted_to_end:
+        measured = carry_out(host, plan, is_wanted_to_end)
     update_rig_file(arguments.rig, measured)
     print(wording.result(measured["imu"]))
     print(f"Wrote {arguments.rig}. Torque is off.")

@@ -26,6 +26,7 @@ _SWEEP_SPEEDS_RAD_S = (0.8, motions.TOP_SPEED_RAD_S)  # the second for a stiff h
 _LEAST_TRAVEL_RAD = 0.02
 _MOST_GYRO_BIAS_RAD_S = 0.4
 _ATTEMPTS = 3
+_HICCUP_S = 0.4  # too short for a person to cut the power and bring it back
 _AGAIN = "and run this again."
 
 
@@ -104,7 +105,7 @@ class Calibration:
             except RipError as error:
                 if controller.faults == faults or controller.latched or not attempts_left:
                     raise
-                run_for(self._loop, 2.0, lambda: not controller.fault or self._interrupted())
+                run_for(self._loop, _HICCUP_S, lambda: not controller.fault or self._interrupted())
                 if controller.fault:
                     raise
                 log.warning("%s It is back, so this step starts again.", error)

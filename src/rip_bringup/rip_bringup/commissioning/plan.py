@@ -10,10 +10,10 @@ from typing import Any
 from rip_bringup.commissioning.calibration import Calibration
 from rip_bringup.commissioning.trace import Array, ReadingLog
 from rip_bringup.loop import connected_loop
+from rip_bringup.wiring import require_two_ports
 from rip_common.errors import RipError
 from rip_common.rig import Rig
 from rip_drivers import usb
-from rip_drivers.catalogue import has_default_driver
 from rip_drivers.dynamixel import configuration
 from rip_drivers.dynamixel.bus import Bus
 from rip_drivers.dynamixel.driver import DynamixelDriver
@@ -54,7 +54,7 @@ class Plan:
 def _require_known_drivers(rig: Rig) -> None:
     """Another kind of device must not be sent these two kinds' commands."""
     for settings in (rig.imu, rig.motor):
-        if not has_default_driver(settings):
+        if not settings.has_default_driver:
             raise RipError(
                 f"Set-up knows only the EBIMU and the XM430, not the driver '{settings.driver}'. "
                 "Write the ports and axes into the rig file by hand."
@@ -71,8 +71,7 @@ def choose_ports(host: Host, rig: Rig, imu_port: str | None, motor_port: str | N
     imu_port = imu_port or if_present(rig.imu.port)
     motor_port = motor_port or if_present(rig.motor.port) or usb.find_motor_port(imu_port)
     imu_port = imu_port or usb.find_imu_port(host, motor_port)
-    if Path(imu_port).resolve() == Path(motor_port).resolve():
-        raise RipError(f"{imu_port} is given for both devices. Give each its own port.")
+    require_two_ports(imu_port, motor_port)
     return rig.with_ports(usb.stable_name(imu_port), usb.stable_name(motor_port))
 
 

@@ -12,7 +12,7 @@ def notice(plan: Plan) -> str:
     heading = "These settings will change for good:" if changes else "No setting needs to change."
     motion = (
         "The arm will rock up to 45° either way for about ten seconds. "
-        "Let the pole hang still, and keep clear of it."
+        "Let the pole hang still, and keep clear of it. Space stops it."
     )
     return "\n".join(["", heading, *(f"  {change}" for change in changes), motion, ""])
 

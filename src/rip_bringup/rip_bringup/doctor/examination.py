@@ -12,7 +12,6 @@ from rip_common.errors import RipError
 from rip_common.program import command_line
 from rip_common.rig import Rig
 from rip_drivers import usb
-from rip_drivers.catalogue import has_default_driver
 from rip_drivers.dynamixel.driver import DynamixelDriver
 from rip_drivers.ebimu.driver import EbimuDriver
 from rip_drivers.port import Host
@@ -54,7 +53,7 @@ def check_devices(host: Host, rig: Rig, setup: str) -> Iterator[Check]:
             yield from check_imu(driver, rig, setup)
 
     for device, settings, checks in (("servo", rig.motor, servo), ("IMU", rig.imu, imu)):
-        if has_default_driver(settings):
+        if settings.has_default_driver:
             yield from _until_error(device, checks)
         else:
             found = f"not checked: doctor does not know the driver '{settings.driver}'"

@@ -4,11 +4,19 @@ import math
 
 from nicegui import ui
 from nicegui.elements.mixins.disableable_element import DisableableElement
-from nicegui.events import KeyEventArguments
 
 from rip_bringup.view.feed import Commands, Run, Status
 from rip_common.signals import State, shortest_angle
 from rip_sim.faults import FAULTS
+
+# Taken before any control sees them: space would press the button last clicked, such as Swing up.
+_STOP_KEYS = """<script>
+for (const kind of ["keydown", "keyup"]) addEventListener(kind, event => {
+    if (event.key === " ") { event.preventDefault(); event.stopPropagation(); }
+    if (kind === "keydown" && !event.repeat && [" ", "Escape"].includes(event.key))
+        document.querySelector("button.stop")?.click();
+}, true);
+</script>"""
 
 
 def stop_button(commands: Commands) -> None:
@@ -20,11 +28,7 @@ def stop_button(commands: Commands) -> None:
             text = f"Stop failed. {reply.message} If the arm is moving, cut the servo's power."
             ui.notify(text, type="negative", timeout=0, close_button="Close", multi_line=True)
 
-    async def on_key(event: KeyEventArguments) -> None:
-        if event.key.escape and event.action.keydown:
-            await stop()
-
-    ui.keyboard(on_key, repeating=False, ignore=[])
+    ui.add_head_html(_STOP_KEYS)
     with ui.button("Stop", icon="stop_circle", color=None, on_click=stop).classes("stop") as button:
         ui.label("Esc").classes("key").props("aria-hidden=true")
     button.props("unelevated no-caps")

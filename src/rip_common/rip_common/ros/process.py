@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 @contextmanager
 def ros_process() -> Iterator[realtime.ExitRequest]:
     """Starts ROS. Signals only set the yielded flag, so ROS still works while we shut down."""
-    exit_request = realtime.ExitRequest()
+    exit_request = realtime.ExitRequest(drives_arm=True)
     log_to_stderr(in_background=True)
     keep_on_this_computer(os.environ)
     with exit_on_error():

@@ -1,16 +1,15 @@
 """Requests that wait for their reply: for connecting and configuring, never while driving."""
 
-import typing
 from typing import NamedTuple
 
 from rip_common.errors import RipError
-from rip_common.rig import MotorBaud
+from rip_common.rig import MotorSettings
 from rip_drivers.dynamixel import packets
 from rip_drivers.dynamixel.packets import Status, StatusParser
 from rip_drivers.dynamixel.registers import Register
 from rip_drivers.port import Host, Port, arrivals, listen
 
-BAUD_RATES: tuple[int, ...] = typing.get_args(MotorBaud)  # in the order of the register's codes
+BAUD_RATES = MotorSettings.baud_rates  # in the order of the register's codes
 
 _TIMEOUT_S = 0.06  # covers a 16 ms USB timer, and the wire at 9600 baud
 _ATTEMPTS = 6

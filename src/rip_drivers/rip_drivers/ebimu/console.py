@@ -1,14 +1,13 @@
 """The EBIMU's `<command>` language. Each command pauses the data for half a second."""
 
 import re
-import typing
 
 from rip_common.errors import RipError
-from rip_common.rig import ImuBaud
+from rip_common.rig import ImuSettings
 from rip_drivers.ebimu.frames import senders
 from rip_drivers.port import Host, Port, arrivals, listen
 
-BAUD_RATES: tuple[int, ...] = typing.get_args(ImuBaud)
+BAUD_RATES = ImuSettings.baud_rates
 FACTORY_BAUD_RATES = (921600, 115200)  # the receiver's and the wired module's
 ANY_SENSOR = -1  # in place of an id
 

@@ -19,7 +19,7 @@ class ArmServo(Device):
 
     label, port_flag = "servo", "--motor-port"
     round_trip_s = 0.0  # as measured by `connect`
-    goal_velocity = 0  # the latest goal written, in the servo's own units
+    goal_velocity = 0  # for the record: the latest goal written, as a whole number of its units
     max_turns: float | None = None  # either way from the first reading
 
     def __init__(self, host: Host, path: str | None, baud: int) -> None:

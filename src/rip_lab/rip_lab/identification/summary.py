@@ -49,4 +49,4 @@ def as_rows(estimates: Mapping[str, Estimate]) -> list[tuple[str, str, str, str]
 
 def as_text(estimates: Mapping[str, Estimate]) -> str:
     rows = [HEADER, *as_rows(estimates)]
-    return "\n".join("{:<22}{:<16}{:<22}{}".format(*row).rstrip() for row in rows)
+    return "\n".join("{:<21} {:<15} {:<21} {}".format(*row).rstrip() for row in rows)

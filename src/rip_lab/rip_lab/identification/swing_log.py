@@ -52,6 +52,11 @@ class LogFit:
 def fit_log(path: Path, time_column: str | None = None, angle_column: str | None = None) -> LogFit:
     table = read_table(path)
     time_name = _named(table, time_column, path) if time_column else _guess_time(table, path)
+    if _says(time_name, _COUNTER_WORDS) and not _says(time_name, _TIME_WORDS):
+        raise RipError(
+            f"{path}: '{time_name[:80]}' counts rows, and the time between them is unknown. "
+            "Add a column of seconds: the count over the sample rate."
+        )
     if angle_column:
         names = [_named(table, angle_column, path)]
     else:
@@ -161,6 +166,15 @@ def _choose(swings: dict[str, dict[str, Swing]], path: Path) -> tuple[str, str, 
             "does in radians, degrees or turns. Convert it, or name another with --angle-column."
         )
     best = max(lawful, key=lambda each: each[2].travel_rad)
+    # The height of a swinging tip looks like an angle too, at twice the frequency.
+    for name, _, swing in found:
+        is_half = abs(swing.values[0] / best[2].values[0] - 0.5) < 0.05
+        if is_half and swing.turns > best[2].turns / 4:
+            raise RipError(
+                f"{path}: {_listed([name, best[0]])} look like a position, not an angle. Add a "
+                "column of the angle, such as atan2(x, y) about the hinge, and name it with "
+                "--angle-column."
+            )
     rivals = [
         name
         for name, _, swing in lawful

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from rip_common.signals import State
 from rip_common.tick import Ticks
 from rip_common.timing import TICK_S
 from rip_lab.recording import Recording
@@ -46,7 +47,9 @@ def analyse(recording: Recording) -> Analysis:
     if gyro and (shaken := motion.is_shaken(ticks)).any():
         settled_swing = _fit_swing(ticks, driven & ~shaken, gyro)
     tilt_fit = settled_swing or swing
-    servo = fits.fit_servo(pieces) if pieces else None
+    # Swing-up asks for more torque than the servo has, which would look like lag.
+    gentle = motion.driven_pieces(ticks, driven & (ticks["state"] != State.SWINGING_UP))
+    servo = fits.fit_servo(gentle) if gentle else None
     shows_bias = any(len(each.pole_rad) * TICK_S > _BIAS_SHOWS_AFTER_S for each in pieces)
     figures = {
         **run_figures(recording, episodes),

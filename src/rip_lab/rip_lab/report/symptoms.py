@@ -27,6 +27,7 @@ def saturated_servo(run: Analysis) -> Finding | None:
     top_rad_s = np.abs(ticks["goal_velocity"]).max() * GOAL_STEP_RAD_S
     # Longer than a lost bus takes to become a fault.
     limited = np.count_nonzero(asked > 1.1 * top_rad_s + GOAL_STEP_RAD_S) * contract.period_s > 0.1
+    limited &= run.recording.rig.motor.has_default_driver  # another's goals are in other units
     limit_rad_s = top_rad_s if limited else contract.max_speed_rad_s
     at_top_s = np.count_nonzero(asked > limit_rad_s - GOAL_STEP_RAD_S) * contract.period_s
     share = at_top_s / max(len(asked) * contract.period_s, _SATURATED_S)
