@@ -106,7 +106,7 @@ def faulted(run: Analysis) -> Finding | None:
     return Finding(
         "A fault stopped the arm",
         " ".join(f"{count}×: {cause}" for cause, count in causes.most_common(5)),
-        "Follow the fault's own advice. rip doctor checks both devices and their links.",
+        "Follow the fault's own advice. If it names a device, rip doctor checks that and its link.",
     )
 
 
