@@ -22,6 +22,10 @@ def fault(schedule):
     return {"faults": tuple(parse_schedule(schedule))}
 
 
+def swing_up(world, loop):
+    loop.controller.swing_up(SwingUp(Rig(), "reference"))
+
+
 def flip_the_gyro(world, loop):
     """No rig file can do this, but a user's own IMU node can."""
     read = loop.imu.read
@@ -96,15 +100,20 @@ def test_a_cause_is_named_and_measured(report, trouble, kind, figure, truth, tol
 def test_an_attitude_that_a_swing_up_has_shaken_is_not_taken_for_a_lasting_bias(
     report, seconds, kinds
 ):
-    def swing_up(world, loop):
-        loop.controller.swing_up(SwingUp(Rig(), "reference"))
-
     unprotected = EbimuSettings(sensor={"raa_t": 100})
     result = report(
         seconds, SHIPPED_POLICY, pole="hanging", imu=unprotected, events=[(0.1, swing_up)]
     )
     assert list(result.findings) == kinds
     assert all("swing-up" in each.next_step for each in result.findings.values())
+
+
+def test_the_effort_of_swinging_up_a_heavy_pole_is_not_taken_for_lag(report):
+    heavy = replace(Rig().mechanics(), pole_mass_kg=0.72, pole_inertia_kg_m2=0.0192)
+    events = [(0.1, swing_up), (4, push), (6, push)]
+    result = report(8, SHIPPED_POLICY, pole="hanging", mechanics=heavy, events=events)
+    assert result.run.figures["servo_lag_s"] == pytest.approx(0.046, abs=0.008)
+    assert result.findings == {}
 
 
 def test_a_low_velocity_limit(report):

@@ -25,8 +25,8 @@ def test_nothing_moves(mounting):
 )
 def test_an_imu_that_reads_as_a_pole_held_upright_is_found_out_within_four_turns(imu):
     with lockstep_rig(imu=imu) as rig:
-        ticks = rig.run(150, lambda: rig.controller.latched)
+        ticks = rig.run(10, lambda: rig.controller.latched)
         assert rig.controller.latched
         assert "rip setup" in rig.controller.cause
-        assert rig.controller.falls <= 2
+        assert rig.controller.falls <= 1
     assert np.ptp(ticks["arm_rad"]) < 4 * math.tau

@@ -1,6 +1,7 @@
 """What a rig file holds. The defaults are the reference rig."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -24,8 +25,14 @@ def _normalised(vector: Vector) -> Vector:
     return (vector[0] / length, vector[1] / length, vector[2] / length)
 
 
+def _module_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,40}", name):
+        raise ValueError("it must be a module's name, in small letters and without .py")
+    return name
+
+
 Direction = Annotated[Vector, AfterValidator(_normalised)]
-DriverName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,40}$")]
+DriverName = Annotated[str, AfterValidator(_module_name)]
 Baud = Annotated[int, Field(gt=0, le=100_000_000)]
 
 

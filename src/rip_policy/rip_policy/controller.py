@@ -18,12 +18,13 @@ LIFT_HOLD_S = 0.3
 SWING_UP_LIMIT_S = 6.0
 TARGET_SPEED_RAD_S = 1.0
 _HANGING_RAD = math.radians(150)
+_MOST_PASSES = 8
 _EARLY_S = 0.00101  # device timestamps are whole milliseconds
 _LIFT_TO_START = "Lift the pole and hold it upright to start."
 _ASKEW = "The IMU does not sit as the rig file says. Fix it to the pole, and run rip setup."
 _UPSIDE_DOWN = (
-    "The pole keeps falling but never hangs, as if the IMU were upside down. "
-    "Run rip setup; if you have been catching the pole, let it hang once, then reset."
+    "The pole swings about upright as only a hanging one does, so the IMU is upside down. "
+    "Run rip setup; or if you were rocking the pole by hand, reset."
 )
 RUNAWAY = (
     "The arm ran away at nearly full speed. See that the IMU is on the pole, that the pole is free "
@@ -75,6 +76,7 @@ class Controller:
         self._next_due_s = -math.inf
         self._lifted_s = self._mean_speed_rad_s = 0.0
         self._has_hung = False
+        self._passes, self._passed_rad_s = 0, 0.0  # through upright, and the rate of the last
         self._manoeuvre: Manoeuvre | None = None
         self._manoeuvre_start_s: float | None = None
         self._wanted_target_rad = 0.0
@@ -104,7 +106,8 @@ class Controller:
         if self.state is not _BALANCING:
             self._step_towards_balancing(pole, arm)
         elif abs(pole.angle_rad) > self._fall_angle_rad:
-            self._fall()
+            self.falls += 1
+            self._enter(_WAITING, f"The pole fell. {_LIFT_TO_START}")
         elif pole.is_askew and not self._has_hung:  # it swings about another axis than the hinge
             self.stop(_ASKEW)
         elif self.arm_target_rad != self._wanted_target_rad:
@@ -166,13 +169,6 @@ class Controller:
         self._manoeuvre = manoeuvre
         return True
 
-    def _fall(self) -> None:
-        self.falls += 1
-        self._enter(_WAITING, f"The pole fell. {_LIFT_TO_START}")
-        # A hanging pole that reads as upright would otherwise start the arm again and again.
-        if self.falls > 1 and not self._has_hung:
-            self.stop(_UPSIDE_DOWN)
-
     def _step_towards_balancing(self, pole: PoleSample, arm: ArmSample) -> None:
         self._has_hung = self._has_hung or abs(pole.angle_rad) > _HANGING_RAD
         if self._manoeuvre:
@@ -187,6 +183,8 @@ class Controller:
                     self._enter(_WAITING, _ASKEW)
                 else:
                     self._take_over(arm, "The pole was lifted.")
+            elif self._network and not self._has_hung:
+                self._watch_for_upside_down(pole)
 
     def _step_manoeuvre(self, manoeuvre: Manoeuvre, pole: PoleSample, arm: ArmSample) -> None:
         if self._manoeuvre_start_s is None:
@@ -219,6 +217,14 @@ class Controller:
         if abs(self._mean_speed_rad_s) > self._runaway_rad_s:
             self.stop(RUNAWAY)
 
+    def _watch_for_upside_down(self, pole: PoleSample) -> None:
+        """A hanging pole that reads as upright would start the arm whenever it came to rest."""
+        is_passing = abs(pole.angle_rad) < LIFT_ANGLE_RAD and abs(pole.rate_rad_s) > LIFT_RATE_RAD_S
+        if is_passing and pole.rate_rad_s * self._passed_rad_s <= 0:
+            self._passes, self._passed_rad_s = self._passes + 1, pole.rate_rad_s
+            if self._passes > _MOST_PASSES:
+                self.stop(_UPSIDE_DOWN)
+
     def _move_target(self) -> None:
         reach_rad = TARGET_SPEED_RAD_S * self.steps * self._period_s
         low, high = self.arm_target_rad - reach_rad, self.arm_target_rad + reach_rad
@@ -237,6 +243,7 @@ class Controller:
         self.state, self.cause = state, cause
         self.velocity_rad_s = None
         self.action = self._lifted_s = self._mean_speed_rad_s = 0.0
+        self._passes = 0
         self._manoeuvre = self._manoeuvre_start_s = None
         if changed:
             self.on_change()

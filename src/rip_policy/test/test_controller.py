@@ -89,13 +89,21 @@ def test_a_non_finite_action_stops_until_reset(output):
     assert rig.feed(0, 60) == 0
 
 
-@pytest.mark.parametrize(("lowest_deg", "state"), [(180, State.WAITING), (100, State.FAULT)])
-def test_a_pole_that_falls_twice_without_ever_hanging_stops_until_reset(lowest_deg, state):
-    rig = balancing()
-    rig.feed(lowest_deg, 5)
-    assert rig.feed(0, 160) is not None
-    rig.feed(50)
+@pytest.mark.parametrize(("first_deg", "state"), [(180, State.WAITING), (50, State.FAULT)])
+def test_a_pole_that_swings_about_upright_and_has_never_hung_is_not_trusted(first_deg, state):
+    rig = Rigged()
+    rig.feed(first_deg)
+    for rate in [2.0, -2.0] * 5:
+        rig.feed(0, 20, rate)
     assert rig.controller.state is state
+
+
+def test_a_pole_that_is_always_caught_starts_again_every_time():
+    rig = balancing()
+    for _ in range(12):
+        assert rig.feed(50) is None
+        rig.feed(5, 20, rate=-2.0)
+        assert rig.feed(0, 160) is not None
 
 
 @pytest.mark.parametrize(("output", "runs_away"), [(1.0, True), (-0.9, True), (0.7, False)])

@@ -14,6 +14,11 @@ from rip_bringup.terminal import Terminal
 from rip_common.discovery import checked_namespace, claim_name
 from rip_common.errors import RipError
 
+_SUMMARY = (
+    "Balanced for {balanced_s:.1f} of {seconds:.1f} s at {rate_hz:.0f} Hz. "
+    "Falls: {falls}. Faults: {faults}. Steady tilt RMS: {tilt_rms_deg:.2f}°."
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -80,12 +85,7 @@ def run_stack(arguments: argparse.Namespace, **particulars: Any) -> dict[str, An
     if arguments.json:
         print(json.dumps(summary))
     elif summary:
-        print(
-            "Balanced for {balanced_s:.1f} of {seconds:.1f} s at {rate_hz:.0f} Hz. "
-            "Falls: {falls}. Faults: {faults}. Steady tilt RMS: {tilt_rms_deg:.2f}°.".format(
-                **summary
-            ),
-        )
+        print(_SUMMARY.format(**summary))
     return summary
 
 

@@ -47,9 +47,9 @@ def analyse(recording: Recording) -> Analysis:
     if gyro and (shaken := motion.is_shaken(ticks)).any():
         settled_swing = _fit_swing(ticks, driven & ~shaken, gyro)
     tilt_fit = settled_swing or swing
-    # Swing-up asks for more torque than the servo has, which would look like lag.
+    # Swinging up a heavy pole takes more torque than the servo has, which looks like lag.
     gentle = motion.driven_pieces(ticks, driven & (ticks["state"] != State.SWINGING_UP))
-    servo = fits.fit_servo(gentle) if gentle else None
+    servo = next(filter(None, (fits.fit_servo(each) for each in (gentle, pieces) if each)), None)
     shows_bias = any(len(each.pole_rad) * TICK_S > _BIAS_SHOWS_AFTER_S for each in pieces)
     figures = {
         **run_figures(recording, episodes),
