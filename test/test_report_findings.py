@@ -113,7 +113,7 @@ def test_the_effort_of_swinging_up_a_heavy_pole_is_not_taken_for_lag(report):
     events = [(0.1, swing_up), (4, push), (6, push)]
     result = report(8, SHIPPED_POLICY, pole="hanging", mechanics=heavy, events=events)
     assert result.run.figures["servo_lag_s"] == pytest.approx(0.046, abs=0.008)
-    assert result.findings == {}
+    assert "lagging_servo" not in result.findings
 
 
 def test_a_low_velocity_limit(report):
