@@ -54,9 +54,7 @@ class LoopSession:
         self._late = Fault(
             Code.CALLER_LATE, f"The next action was over {self._patience_s * 1000:g} ms late."
         )
-        self._last: StepOutcome | None = (
-            None  # what the caller was last told; None between episodes
-        )
+        self._last: StepOutcome | None = None  # the caller's latest; None between episodes
         self._has_begun = self._has_outlasted = False
         self._ending = self._cause = ""
         self._actions = (0.0, 0.0, 0.0)

@@ -8,6 +8,8 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from rip_common.velocity_pi import clip_float
+
 MAX_TERMS = 64
 # What a term is made from, in the order in which `observation.py` supplies them.
 POLE, POLE_RATE, ARM, ARM_RATE, ACTION = range(5)
