@@ -1,6 +1,7 @@
 """Asking before the arm moves."""
 
 import os
+import signal
 import sys
 
 from rip_common.errors import RipError
@@ -21,6 +22,11 @@ def require_someone_to_ask(*, yes: bool) -> None:
             "This moves the arm, and there is no terminal to ask at. "
             "Clear the arm's reach, and pass --yes."
         )
+
+
+def end_after_suspension() -> None:
+    """Whoever asked for a motion may be gone by the time that a suspension ends."""
+    signal.signal(signal.SIGCONT, signal.default_int_handler)
 
 
 def agrees(notice: str, *, yes: bool) -> bool:

@@ -61,14 +61,6 @@ def notice(rig: Rig, seconds: float) -> str:
     )
 
 
-def require_ports(rig: Rig) -> Rig:
-    if not (rig.imu.port and rig.motor.port):
-        raise RipError(
-            "The rig file names no ports. Run rip setup first, or give --imu-port and --motor-port."
-        )
-    return rig
-
-
 def results_folder(out: Path | None, rig_path: Path | None) -> Path | None:
     """A folder that the user names is made now, so that a bad one stops us before the probe."""
     if out:

@@ -1,8 +1,8 @@
 """Whether ticks are of the rig that a rig file describes, so that their values may go into it."""
 
 import math
-from pathlib import Path
 
+from rip_common.discovery import is_hardware
 from rip_common.identified import Identified
 from rip_common.rig import Rig
 
@@ -53,11 +53,6 @@ def contradiction(fitted: Identified, described: Rig) -> str | None:
 
 def _own_name(rig: Rig) -> str | None:
     return None if rig.name in _UNNAMED else rig.name
-
-
-def is_hardware(port: str) -> bool:
-    path = Path(port).resolve()
-    return path.is_relative_to("/dev") and not path.is_relative_to("/dev/pts")
 
 
 def _serial_number(rig: Rig) -> str | None:

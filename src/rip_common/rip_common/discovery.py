@@ -111,5 +111,10 @@ def is_mock_port(link: Path) -> bool:
         return True
     claim.close()
     device = link.expanduser().resolve()
-    is_hardware = device.is_relative_to("/dev") and not device.is_relative_to("/dev/pts")
-    return not (is_hardware or device.exists())
+    return not (is_hardware(device) or device.exists())
+
+
+def is_hardware(port: Path | str) -> bool:
+    """Whether it leads to a device file other than a pseudo-terminal."""
+    path = Path(port).resolve()
+    return path.is_relative_to("/dev") and not path.is_relative_to("/dev/pts")

@@ -24,6 +24,10 @@ def use_realtime_priority(priority: int, thread_id: int = 0) -> bool:
     return True
 
 
+def use_ordinary_priority(thread_id: int = 0) -> None:
+    os.sched_setscheduler(thread_id, os.SCHED_OTHER, os.sched_param(0))
+
+
 @contextmanager
 def control_priority() -> Iterator[None]:
     """For a command that drives the arm for a while. The fit that follows is no real-time job."""
@@ -31,7 +35,7 @@ def control_priority() -> Iterator[None]:
     try:
         yield
     finally:
-        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        use_ordinary_priority()
 
 
 def settle_interpreter() -> None:

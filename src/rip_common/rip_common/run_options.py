@@ -113,6 +113,14 @@ def positive_number(text: str) -> float:
     return value
 
 
+def require_ports(rig: "Rig") -> "Rig":
+    if not (rig.imu.port and rig.motor.port):
+        raise RipError(
+            "The rig file names no ports. Run rip setup first, or give --imu-port and --motor-port."
+        )
+    return rig
+
+
 def require_set_up(
     rig: "Rig",
     rig_path: object,

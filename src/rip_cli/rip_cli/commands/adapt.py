@@ -8,7 +8,6 @@ into the rig file, and the commands that take --rig use it from then on.
 import argparse
 import json
 import logging
-import signal
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,13 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # Whoever asked for the trials may be gone by the time that a suspension ends.
-    signal.signal(signal.SIGCONT, signal.default_int_handler)
+    confirmation.end_after_suspension()
     from rip_cli import provenance
-    from rip_cli.identification import require_ports
     from rip_cli.trials import adapting, sitting
     from rip_common.rig_file import load_rig, load_rig_to_update, update_rig_file
-    from rip_common.run_options import require_set_up
+    from rip_common.run_options import require_ports, require_set_up
 
     path: Path = arguments.rig
     described = load_rig(path)

@@ -12,7 +12,6 @@ and each figure stands beside the model's prediction. The same command goes on a
 import argparse
 import json
 import logging
-import signal
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -108,13 +107,11 @@ def _simulated(arguments: argparse.Namespace, rig: "Rig", tested: list["PolicyUn
 
 
 def _on_rig(arguments: argparse.Namespace, rig: "Rig", tested: list["PolicyUnderTest"]) -> None:
-    # Whoever asked for the trials may be gone by the time that a suspension ends.
-    signal.signal(signal.SIGCONT, signal.default_int_handler)
-    from rip_cli.identification import require_ports
+    confirmation.end_after_suspension()
     from rip_cli.trials import experiment, prediction
     from rip_cli.trials.sitting import sitting_on_devices
     from rip_common.output_paths import check_output_path, require_suffix
-    from rip_common.run_options import require_set_up
+    from rip_common.run_options import require_ports, require_set_up
     from rip_lab.evaluation.on_rig.journal import Journal
     from rip_lab.evaluation.on_rig.records import PREDICTED_TRIALS
     from rip_lab.evaluation.on_rig.summary import TrialSummary

@@ -6,7 +6,6 @@ is. Ctrl-C keeps what has been measured. The file holds no names, paths or seria
 """
 
 import argparse
-import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,16 +46,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     confirmation.require_someone_to_ask(yes=arguments.yes)
-    # Whoever asked for the run may be gone by the time that a suspension ends.
-    signal.signal(signal.SIGCONT, signal.default_int_handler)
-    from rip_cli import provenance
+    confirmation.end_after_suspension()
     from rip_cli.commissioning.plan import choose_ports
     from rip_cli.first_contact.record import Record, StepRecord
     from rip_cli.first_contact.session import Session
     from rip_cli.first_contact.steps import STEPS, run_steps
-    from rip_cli.identification import require_ports
+    from rip_common.discovery import is_hardware
     from rip_common.realtime import settle_interpreter
     from rip_common.rig_file import load_rig_to_update
+    from rip_common.run_options import require_ports
     from rip_drivers.port import SerialHost
     from rip_lab.twin.threads import use_one_thread
 
@@ -81,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
     steps = {name: StepRecord() for name in STEPS if name in (arguments.only or STEPS)}
     files = [each.driver for each in (rig.imu, rig.motor) if each.has_users_driver]
     private = [str(each) for each in (arguments.rig, rig.imu.port, rig.motor.port, *files)]
-    record = Record(path, steps, not provenance.is_hardware(str(rig.motor.port)), private)
+    record = Record(path, steps, not is_hardware(str(rig.motor.port)), private)
     try:
         run_steps(Session(host, rig, arguments.rig, _OwnerAtTerminal(not arguments.yes)), record)
     finally:

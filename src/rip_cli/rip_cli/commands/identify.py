@@ -12,7 +12,6 @@ import argparse
 import json
 import logging
 import os
-import signal
 from pathlib import Path
 
 from rip_cli import confirmation, options
@@ -97,12 +96,11 @@ def _fit_log(arguments: argparse.Namespace) -> int:
 
 def _fit_rig(arguments: argparse.Namespace) -> int:
     if not arguments.source:
-        # Whoever asked for the probe may be gone by the time that a suspension ends.
-        signal.signal(signal.SIGCONT, signal.default_int_handler)
+        confirmation.end_after_suspension()
     from rip_cli import identification as identify
     from rip_common.rig import Rig
     from rip_common.rig_file import load_rig_to_update
-    from rip_common.run_options import require_set_up
+    from rip_common.run_options import require_ports, require_set_up
     from rip_lab.twin.threads import use_one_thread
 
     use_one_thread()
@@ -117,7 +115,7 @@ def _fit_rig(arguments: argparse.Namespace) -> int:
         seconds = arguments.seconds or usual
         if not least <= seconds <= most:
             raise RipError(f"A probe of {seconds:g} s will not do. Give {least} to {most} s.")
-        rig = identify.require_ports(rig.with_ports(arguments.imu_port, arguments.motor_port))
+        rig = require_ports(rig.with_ports(arguments.imu_port, arguments.motor_port))
         confirmation.require_someone_to_ask(yes=arguments.yes)
         if arguments.yes:  # otherwise the question says what is assumed
             require_set_up(rig, path, assume_reference=arguments.assume_reference)

@@ -1,7 +1,6 @@
 """An unattended spell on the devices: connecting, cooling, and getting past a hiccup."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -92,7 +91,7 @@ class Sitting(ExitStack):
 
     def meanwhile(self, work: Callable[[], ResultT]) -> ResultT:
         """Keeps the loop running beside work that may be slow, as writing to a disk is."""
-        with ThreadPoolExecutor(1, initializer=_use_ordinary_priority) as worker:
+        with ThreadPoolExecutor(1, initializer=realtime.use_ordinary_priority) as worker:
             done = worker.submit(work)
             run_for(self.loop, float("inf"), done.done)
         return done.result()
@@ -124,14 +123,9 @@ class Sitting(ExitStack):
 def sitting_on_devices(rig: Rig) -> Iterator[Sitting]:
     """On the rig's ports, at the loop's priority. Any key or signal ends it."""
     realtime.settle_interpreter()
-    with stoppable_motion() as is_wanted_to_end:
-        realtime.use_realtime_priority(realtime.CONTROL_PRIORITY)
-        try:
-            with Sitting(SerialHost(), rig, is_wanted_to_end) as sitting:
-                yield sitting
-        finally:
-            _use_ordinary_priority()
-
-
-def _use_ordinary_priority() -> None:
-    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    with (
+        stoppable_motion() as is_wanted_to_end,
+        realtime.control_priority(),
+        Sitting(SerialHost(), rig, is_wanted_to_end) as sitting,
+    ):
+        yield sitting

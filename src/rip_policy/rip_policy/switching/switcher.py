@@ -17,6 +17,7 @@ from typing import NamedTuple, TypeVar
 
 from rip_common.errors import RipError
 from rip_common.mechanics import Handedness
+from rip_common.realtime import use_ordinary_priority
 from rip_common.rig import Rig
 from rip_control.states import Controller
 from rip_policy.actor import PolicyActor
@@ -171,7 +172,7 @@ class Switcher:
         ) as child:
             self._child = child
             try:
-                os.sched_setscheduler(child.pid, os.SCHED_OTHER, os.sched_param(0))
+                use_ordinary_priority(child.pid)
                 os.setpriority(os.PRIO_PROCESS, child.pid, max(os.nice(0), _NICENESS))
                 if not self.is_cancelled:
                     answer, _ = child.communicate(pickle.dumps(request), REHEARSAL_LIMIT_S)
