@@ -157,6 +157,8 @@ class ServoConfig(DeviceSettings):
 
 
 class SafetyConfig(Settings):
+    """The rig file's section `safety`: the limits that stop or slow the arm."""
+
     fall_angle_deg: float = Field(
         default=45, ge=15, le=90, description="tilt at which balancing stops"
     )
@@ -174,6 +176,11 @@ class SafetyConfig(Settings):
     max_speed_rad_s: float | None = Field(
         default=None, ge=0.1, le=25, description="caps the arm's speed, whatever drives it"
     )
+
+    @property
+    def speed_cap_rad_s(self) -> float:
+        """Infinite if there is none."""
+        return self.max_speed_rad_s or math.inf
 
     def turn_limit(self, *, has_cable: bool) -> float | None:
         if self.max_turns == "auto":
@@ -252,6 +259,11 @@ class Rig(Settings):
     @property
     def servo_model(self) -> ServoModel:
         return ServoModel.as_identified(self.identified, SERVO_SPECS[self.motor.model])
+
+    @property
+    def top_speed_rad_s(self) -> float:
+        """The fastest that the arm can turn: the servo's own top speed, or the file's cap."""
+        return min(self.servo_model.top_speed_rad_s, self.safety.speed_cap_rad_s)
 
     @property
     def servo_lag_s(self) -> float:

@@ -181,7 +181,7 @@ class Safety:
     def __init__(self, settings: SafetyConfig, top_speed_rad_s: float, period_s: float) -> None:
         """`period_s` is the policy's."""
         self.fall_angle_rad = math.radians(settings.fall_angle_deg)
-        self.speed_cap_rad_s = settings.max_speed_rad_s or math.inf
+        self.speed_cap_rad_s = settings.speed_cap_rad_s
         self._sensor_gap_s = settings.sensor_gap_s
         self._silence = Silence(settings.sensor_gap_s + _FRAME_S)
         self._believes_driver = self._was_driven = False

@@ -43,7 +43,7 @@ class PolicyActor(Observer):
         self.can_balance, self.swings_up = network is not None, contract.swings_up
         self.period_s, self.holds_arm = contract.period_s, contract.holds_arm
         self.wants_estimate = contract.wants_estimate
-        self.max_speed_rad_s = min(contract.max_speed_rad_s, rig.safety.max_speed_rad_s or math.inf)
+        self.max_speed_rad_s = min(contract.max_speed_rad_s, rig.safety.speed_cap_rad_s)
         self.trained_delay_s = contract.trained_delay_s
         self.action = self._speed_rad_s = 0.0
         self._scale = contract.action_sign * contract.action_scale

@@ -58,7 +58,6 @@ def known_delay(rig: Rig) -> float:
 def _described(rig: Rig) -> Latent:
     mechanics, servo = rig.mechanics(), rig.servo_model
     spec, frequency_rad_s = servo.spec, mechanics.natural_frequency_rad_s
-    cap_rad_s = rig.safety.max_speed_rad_s or math.inf
     speed_per_duty = spec.speed_per_duty_rad_s
     stiffness = spec.stall_torque_nm * (1 / speed_per_duty + servo.kp(rig.motor.velocity_p_gain))
     resolution_rad = rig.imu.resolution_rad
@@ -66,7 +65,7 @@ def _described(rig: Rig) -> Latent:
     return Latent(
         frequency=math.log(frequency_rad_s),
         coupling=math.log(mechanics.coupling),
-        top_speed=math.log(min(Contract().max_speed_rad_s, spec.top_speed_rad_s, cap_rad_s)),
+        top_speed=math.log(min(Contract().max_speed_rad_s, rig.top_speed_rad_s)),
         servo_lag=math.log(rig.servo_lag_s),
         load=math.log((spec.armature_kg_m2 + mechanics.loaded_arm_inertia_kg_m2) / stiffness),
         delay=max(known_delay(rig), STANDARD_DELAY),

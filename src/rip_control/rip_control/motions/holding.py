@@ -50,7 +50,7 @@ class CapturePoint:
         frequency = self.frequency_rad_s = mechanics.natural_frequency_rad_s
         self.coupling = mechanics.coupling * (1 if handedness == "reference" else -1)
         self.servo_gain = servo.gain
-        self.top_speed_rad_s = min(servo.top_speed_rad_s, rig.safety.max_speed_rad_s or math.inf)
+        self.top_speed_rad_s = rig.top_speed_rad_s
         self.lag_s, self.delay_s = rig.servo_lag_s, servo.delay_s + rig.imu_delay_s + _LINK_DELAY_S
         self._imu_delay_s = rig.imu_delay_s
         self._lagged_coupling = self.coupling / (1 + frequency * self.lag_s)

@@ -92,7 +92,7 @@ class Scales(NamedTuple):
         frequency, coupling = mechanics.natural_frequency_rad_s, mechanics.coupling
         goal_rad_s = min(
             _TOP_SPEED_SHARE * servo.top_speed_rad_s,
-            rig.safety.max_speed_rad_s or math.inf,
+            rig.safety.speed_cap_rad_s,
             frequency * min(_MOST_PUSH / coupling, _MOST_SPEED),
         )
         push = goal_rad_s * min(servo.gain, 1) * coupling / frequency

@@ -69,7 +69,7 @@ class ServoServer:
             cap_rad_s = self._safety.max_speed_rad_s or _FASTEST_RAD_S
             self._driver.command(min(max(command.velocity_rad_s, -cap_rad_s), cap_rad_s), now_s)
         elif is_fresh and self._is_torque(command):
-            bound_rad_s = min(command.max_speed_rad_s, self._safety.max_speed_rad_s or math.inf)
+            bound_rad_s = min(command.max_speed_rad_s, self._safety.speed_cap_rad_s)
             self._driver.command_torque(command.torque_nm, bound_rad_s, now_s)
         else:
             self.refused += 1

@@ -61,9 +61,7 @@ def reach_rad(rig: Rig, mechanics: Mechanics) -> float:
 class _Chase:
     def __init__(self, rig: Rig, mechanics: Mechanics) -> None:
         self._plant = Plant.for_rig(rig, replace(mechanics, handedness="reference"))
-        self._top_rad_s = min(
-            rig.servo_model.top_speed_rad_s, rig.safety.max_speed_rad_s or math.inf
-        )
+        self._top_rad_s = rig.top_speed_rad_s
         self._steps = round(_FALL_TIMES / mechanics.natural_frequency_rad_s / STEP_S)
 
     def catches(self, tilt_rad: float) -> bool:

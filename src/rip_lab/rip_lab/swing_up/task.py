@@ -33,7 +33,7 @@ class SwingUpTraining(Training):
         _require_joinable(self.config, self.contract)
         # The pole passes the bottom faster than the recipe's inputs can show.
         self.contract = self.contract.model_copy(update={"swings_up": True, "clip": None})
-        cap_rad_s = min(rig.safety.max_speed_rad_s or np.inf, self.contract.max_speed_rad_s)
+        cap_rad_s = min(rig.safety.speed_cap_rad_s, self.contract.max_speed_rad_s)
         safety = rig.safety.model_copy(update={"max_speed_rad_s": cap_rad_s})
         self._capped_rig = rig.model_copy(update={"safety": safety})
         self._vector = shipped_vector().astype(np.float32)

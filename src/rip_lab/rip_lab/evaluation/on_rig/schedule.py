@@ -24,8 +24,7 @@ def whose_turn(trial: int, policies: int) -> int:
 
 def reach_of(rig: Rig) -> float:
     """In radians: the tilt that its arm could catch with no lag."""
-    top_rad_s = min(rig.servo_model.top_speed_rad_s, rig.safety.max_speed_rad_s or np.inf)
-    return float(ideal_reach_rad(rig.mechanics(), top_rad_s, np))
+    return float(ideal_reach_rad(rig.mechanics(), rig.top_speed_rad_s, np))
 
 
 class Schedule:

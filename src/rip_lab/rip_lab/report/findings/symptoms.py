@@ -33,9 +33,7 @@ def saturated_servo(run: Analysis) -> Finding | None:
     contract = run.recording.contract
     if contract.action == "torque":  # its ticks hold the arm's own speed in place of a command
         return None
-    limit_rad_s = min(
-        contract.max_speed_rad_s, run.recording.rig.safety.max_speed_rad_s or math.inf
-    )
+    limit_rad_s = min(contract.max_speed_rad_s, run.recording.rig.safety.speed_cap_rad_s)
     balancing = run.ticks["state"] == State.BALANCING
     asked, steps = np.abs(run.ticks["command_rad_s"][balancing]), run.ticks["steps"][balancing]
     at_top = steps[asked > limit_rad_s - GOAL_STEP_RAD_S].sum()
