@@ -227,6 +227,7 @@ def test_the_vector_form_resets_each_twin_after_its_own_ending_and_repeats_with_
     ("options", "words"),
     [
         ({"backend": "rig", "imu_port": "imu", "motor_port": "motor"}, "never set up"),
+        ({"backend": "rig", "assume_reference": True}, "give imu_port and motor_port"),
         ({"backend": "real"}, "'twin', 'mock' or 'rig'"),
         ({"rigfile": "rig.yaml"}, "Did you mean 'rig_file'"),
         ({"contract": {"observation": "pol"}}, "Did you mean 'pole'"),
@@ -245,6 +246,18 @@ def test_an_action_that_is_not_one_number_reaches_no_backend(action):
     env = gymnasium.make(ID, backend="mock").unwrapped
     with pytest.raises(RipError, match="one finite number"):
         env.step(action)
+
+
+@pytest.mark.slow
+def test_the_twin_takes_no_step_outside_an_episode():
+    env = on_twin()
+    with pytest.raises(ResetNeeded):
+        env.step([0.0])
+    assert episode(env, lambda _: [1.0])[-1][2]
+    with pytest.raises(ResetNeeded):
+        env.step([0.0])
+    env.reset()
+    assert not any(env.step([0.0])[2:4])
 
 
 def test_the_swing_up_reward_never_makes_an_early_end_the_better_choice():

@@ -63,3 +63,12 @@ def test_an_error_of_the_stack_is_raised_in_the_caller(tmp_path):
     env = gymnasium.make("rip_gym:RotaryPendulum-v0", backend="rig", assume_reference=True, **ports)
     with env, pytest.raises(RipError, match=str(tmp_path)):
         env.reset()
+
+
+def test_an_error_of_the_stack_names_arguments_and_no_flags(tmp_path):
+    with mock_devices(tmp_path):
+        swapped = {"imu_port": tmp_path / "motor", "motor_port": tmp_path / "imu"}
+        options = {"backend": "rig", "assume_reference": True, **swapped}
+        env = gymnasium.make("rip_gym:RotaryPendulum-v0", **options)
+        with env, pytest.raises(RipError, match="exchange imu_port and motor_port"):
+            env.reset()

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -18,8 +19,17 @@ from rip_gym.task import Task
 from rip_lab.twin.ranges import Preset
 from rip_policy.contract import Contract
 
+_FLAG = re.compile(r"--(imu-port|motor-port|namespace)\b")
+
+
+def in_python_terms(error: RipError) -> RipError:
+    """The stack's error, with each flag of `rip run` named as the argument that stands for it."""
+    return RipError(_FLAG.sub(lambda flag: flag[1].replace("-", "_"), str(error)))
+
 
 class EnvOptions(Settings):
+    """The keyword arguments of the environment."""
+
     backend: Literal["twin", "mock", "rig"] = "twin"
     rig_file: Path | None = None
     contract: Contract = Contract()

@@ -10,10 +10,10 @@ from gymnasium.error import ResetNeeded
 
 from rip_common.errors import RipError
 from rip_common.rig import Rig
-from rip_common.run_options import require_set_up
+from rip_common.run_options import require_ports, require_set_up
 from rip_gym.channel import Channel, Reply, Request
-from rip_gym.options import EnvOptions
-from rip_gym.task import StepOutcome
+from rip_gym.options import EnvOptions, in_python_terms
+from rip_gym.task import NO_EPISODE, StepOutcome
 
 _ENDED = "The control loop's process has ended, and the arm is stopped. reset() starts it again."
 
@@ -21,12 +21,17 @@ _ENDED = "The control loop's process has ended, and the arm is stopped. reset() 
 class RemoteBackend:
     def __init__(self, options: EnvOptions, rig: Rig) -> None:
         if options.backend == "rig":
+            run = options.run_options()
             require_set_up(
                 rig,
                 options.rig_file,
                 assume_reference=options.assume_reference,
                 how_to_assume="assume_reference=True",
             )
+            try:
+                require_ports(rig.with_ports(run.imu_port, run.motor_port))
+            except RipError as error:
+                raise in_python_terms(error) from None
         self._options = options
         self._stack: _Stack | None = None
 
@@ -37,7 +42,7 @@ class RemoteBackend:
 
     def step(self, action: float, /) -> StepOutcome:
         if not (self._stack and self._stack.end.alive):
-            raise ResetNeeded("Call reset() before step().")
+            raise ResetNeeded(NO_EPISODE)
         return self._stack.ask("step", action)
 
     def close(self) -> None:

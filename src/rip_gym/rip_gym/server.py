@@ -6,6 +6,7 @@ from gymnasium.error import ResetNeeded
 
 from rip_common.errors import RipError
 from rip_gym.channel import Channel, Reply, Request
+from rip_gym.options import in_python_terms
 from rip_gym.session import LoopSession
 
 _END = Request("end")
@@ -36,7 +37,7 @@ class Server:
             except KeyboardInterrupt:  # by the next request
                 continue
             except RipError as error:
-                result = RipError(str(error))
+                result = in_python_terms(error)
             except ResetNeeded as error:
                 result = error
             self._channel.send(Reply(result, request.number))

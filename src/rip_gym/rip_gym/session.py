@@ -18,7 +18,17 @@ from rip_control.states import Controller
 from rip_control.stepping import MotionStoppedError, step_until
 from rip_control.tick_log import TickLog
 from rip_gym.caller import CallerActor
-from rip_gym.task import ARM_LIMIT, CAUSES, FELL, TERMINAL, TIME_LIMIT, Info, StepOutcome, Task
+from rip_gym.task import (
+    ARM_LIMIT,
+    CAUSES,
+    FELL,
+    NO_EPISODE,
+    TERMINAL,
+    TIME_LIMIT,
+    Info,
+    StepOutcome,
+    Task,
+)
 from rip_policy.terms import FLOAT_MATH
 
 _MATH = SimpleNamespace(**vars(FLOAT_MATH), where=lambda is_so, so, other: so if is_so else other)
@@ -75,7 +85,7 @@ class LoopSession:
     def step(self, action: float, /) -> StepOutcome:
         """Returns at the next of the contract's steps. The action goes out with the next sample."""
         if not (last := self._last):
-            raise ResetNeeded("The episode is over. Call reset() before the next step().")
+            raise ResetNeeded(NO_EPISODE)
         actor, controller, task = self._actor, self._controller, self._task
         lateness_s = max(self.loop.host.now_s() - self._due_s, 0.0)
         self._actions = (action, *self._actions[:2])

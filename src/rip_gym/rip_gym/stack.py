@@ -15,7 +15,7 @@ from rip_common.errors import EXIT_ERROR, RipError
 from rip_common.logs import stderr_in_background
 from rip_common.signals import State
 from rip_gym.channel import Channel, Reply
-from rip_gym.options import EnvOptions
+from rip_gym.options import EnvOptions, in_python_terms
 
 _STATES = tuple(f"{state.label.capitalize()}: " for state in State)
 
@@ -68,7 +68,7 @@ def main() -> int:
         try:
             _run(channel, sys.argv[2])
         except RipError as error:
-            channel.send(Reply(RipError(str(error))))
+            channel.send(Reply(in_python_terms(error)))
             return EXIT_ERROR
     return 0
 

@@ -28,6 +28,7 @@ CAUSES = {
     TIME_LIMIT: "The episode's time is up.",
 }
 
+NO_EPISODE = "No episode is running. Call reset() before step()."
 _SWING_UP_S = 10.0
 # From one limit to the other at top speed takes twice this, which is too short for a runaway.
 _TRAVEL_TIME_S = 0.8
@@ -76,11 +77,7 @@ class Task:
             raise RipError(
                 f"The rig ends a swing-up after {POLICY_SWING_UP_LIMIT_S:g} s. Lower episode_s."
             )
-        top_rad_s = min(
-            contract.max_speed_rad_s,
-            rig.servo_model.top_speed_rad_s,
-            rig.safety.max_speed_rad_s or math.inf,
-        )
+        top_rad_s = min(contract.max_speed_rad_s, rig.top_speed_rad_s)
         low_rad, high_rad = Braking.of(rig).rests_within_rad(arm_range_rad(rig, has_cable=True))
         return cls(
             contract,

@@ -21,7 +21,17 @@ from rip_common.rig import Rig
 from rip_common.signals import shortest_angle
 from rip_common.timing import TICK_S
 from rip_gym.options import EnvOptions
-from rip_gym.task import ARM_LIMIT, CAUSES, FELL, TIME_LIMIT, Array, Info, StepOutcome, Task
+from rip_gym.task import (
+    ARM_LIMIT,
+    CAUSES,
+    FELL,
+    NO_EPISODE,
+    TIME_LIMIT,
+    Array,
+    Info,
+    StepOutcome,
+    Task,
+)
 from rip_lab.identification.residual import residual_of
 from rip_lab.twin import environment
 from rip_lab.twin.environment import EnvState, ResidualTorque
@@ -86,8 +96,6 @@ class Twins:
         self._fixed, self._changing = _replaced((self._fixed, self._changing), self._spare, columns)
 
     def advance(self, actions: Array | float) -> None:
-        if self._fixed is None:
-            raise ResetNeeded("Call reset() before step().")
         if not self._noise:
             ticks, count = self._program.ticks, self._count
             steps = max(min(_NOISE_TICKS, _NOISE_VALUES // count) // ticks, 1)
@@ -121,6 +129,7 @@ class Twins:
 class TwinBackend:
     def __init__(self, options: EnvOptions, rig: Rig) -> None:
         self._twins = Twins(options, rig, 1)
+        self._is_over = True
 
     def reset(self, random: np.random.Generator | None = None, /) -> StepOutcome:
         if random:
@@ -129,6 +138,8 @@ class TwinBackend:
         return self._outcome()
 
     def step(self, action: float, /) -> StepOutcome:
+        if self._is_over:
+            raise ResetNeeded(NO_EPISODE)
         self._twins.advance(action)
         return self._outcome()
 
@@ -139,6 +150,7 @@ class TwinBackend:
         column = self._twins.outputs()[:, 0]
         reward, index, *info, _ = column[: INFO_ROWS.stop].tolist()
         ending = ENDINGS[int(index)]
+        self._is_over = bool(ending)
         observation = column[OBSERVATION_ROWS].copy()
         return StepOutcome(
             observation, reward, Info._make([*info, 0]), ending, CAUSES.get(ending, "")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rip_common.errors import RipError
 from rip_gym.options import EnvOptions
-from rip_gym.task import CAUSES, TERMINAL, Array, Info
+from rip_gym.task import CAUSES, NO_EPISODE, TERMINAL, Array, Info
 from rip_gym.twin import ENDING_ROW, ENDINGS, INFO_ROWS, OBSERVATION_ROWS, REWARD_ROW, Twins
 
 MAX_ENVS = 65536
@@ -63,7 +63,7 @@ class RotaryPendulumVectorEnv(VectorEnv[Array, Array, NDArray[Any]]):
 
     def step(self, actions: Array) -> tuple[Array, Array, _Flags, _Flags, dict[str, Any]]:
         if self._has_ended is None:
-            raise ResetNeeded("Call reset() before step().")
+            raise ResetNeeded(NO_EPISODE)
         actions = np.asarray(actions, np.float32).ravel()
         if len(actions) != self.num_envs or not np.isfinite(actions).all():
             raise RipError(f"Give {self.num_envs} actions, each one finite number within ±1.")
