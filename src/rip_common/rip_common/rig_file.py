@@ -1,4 +1,4 @@
-"""Reading and updating a rig file, and reading other settings by the same rules."""
+"""Reading a rig file, and updating it without losing what its owner wrote."""
 
 import io
 import os
@@ -6,20 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.composer import MaxDepthExceededError
-from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.reader import Reader, ReaderError
 
 from rip_common.errors import RipError
-from rip_common.files import read_bytes, write_atomically
+from rip_common.files import write_atomically
 from rip_common.rig import Rig
-from rip_common.settings import Settings, SettingsT, group_of, validate
+from rip_common.settings import Settings, group_of, validate
+from rip_common.settings_file import load_document, parse_values, read_text, round_trip_yaml
 
-MAX_BYTES = 200_000
-MAX_DEPTH = 10
 _VERSION = Rig().version
 _KIND = "rig file"
 _NEW_FILE = "# A rig, for rip. Whatever is left out is as on the reference rig.\n"
@@ -42,7 +36,7 @@ def load_rig_to_update(path: Path, replaced_keys: Iterable[str] = ()) -> Rig:
     writable = folder.is_dir() and os.access(folder, os.W_OK)
     if not writable or (exists and not os.access(path, os.W_OK)):
         raise RipError(f"Cannot write {path}. Make it writable, or choose another place.")
-    values = _parse_values(read_rig_text(path), str(path)) if exists else {}
+    values = parse_values(read_rig_text(path), str(path), Rig, _KIND) if exists else {}
     for key in replaced_keys:
         heading, _, name = key.rpartition(".")
         if isinstance(section := values.get(heading) if heading else values, dict):
@@ -50,22 +44,12 @@ def load_rig_to_update(path: Path, replaced_keys: Iterable[str] = ()) -> Rig:
     return _located(validate(Rig, values, str(path)), path)
 
 
-def read_settings(schema: type[SettingsT], path: Path, kind: str) -> SettingsT:
-    """`kind` names the file in messages."""
-    values = _parse_values(read_rig_text(path, kind), str(path), schema, kind)
-    return validate(schema, values, str(path))
-
-
-def read_rig_text(path: Path, kind: str = _KIND) -> str:
-    data = read_bytes(path, f"the {kind}", MAX_BYTES)
-    try:
-        return data.decode(Reader(data).encoding or "utf-8").removeprefix("\ufeff")
-    except (YAMLError, UnicodeError) as error:
-        raise RipError(f"{path} is not plain UTF-8 text. Save it as UTF-8.") from error
+def read_rig_text(path: Path) -> str:
+    return read_text(path, _KIND)
 
 
 def parse_rig(text: str, source: str) -> Rig:
-    return validate(Rig, _parse_values(text, source), source)
+    return validate(Rig, parse_values(text, source, Rig, _KIND), source)
 
 
 def update_rig_file(path: Path, changes: Mapping[str, Any]) -> None:
@@ -76,11 +60,11 @@ def update_rig_file(path: Path, changes: Mapping[str, Any]) -> None:
     text = read_rig_text(path) if path.exists() else _NEW_FILE
     output = io.StringIO(newline="\r\n" if "\r\n" in text else "\n")
     text = "\n".join([*text.splitlines(), ""])
-    document = _load(text, str(path))
+    document = load_document(text, str(path), _KIND)
     if document is None:  # comments need a key to stay with
-        document = _load(f"{text}version: {_VERSION}\n", str(path))
+        document = load_document(f"{text}version: {_VERSION}\n", str(path), _KIND)
     _merge(document, {"version": _VERSION, **changes}, Rig)
-    _yaml().dump(document, output)
+    round_trip_yaml().dump(document, output)
     parse_rig(output.getvalue(), f"The new settings for {path}")
     write_atomically(path, output.getvalue().encode())
 
@@ -96,66 +80,6 @@ def _located(rig: Rig, path: Path) -> Rig:
         if device.driver_is_a_file:
             changes[key] = device.model_copy(update={"driver": str(locate(device.driver))})
     return rig.model_copy(update=changes)
-
-
-def _yaml() -> YAML:
-    """The round-trip loader runs no tags and expands no aliases."""
-    yaml = YAML()
-    yaml.preserve_quotes = True
-    yaml.width = 200
-    yaml.max_depth = MAX_DEPTH
-    return yaml
-
-
-def _load(text: str, source: str, kind: str = _KIND) -> Any:
-    try:
-        document = _yaml().load(text)
-    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
-        raise RipError(_explain(error, text, source, kind)) from error
-    if not isinstance(document, dict | None):
-        raise RipError(f"{source} is not a {kind}: it must hold 'key: value' lines.")
-    return document
-
-
-def _parse_values(
-    text: str, source: str, schema: type[Settings] = Rig, kind: str = _KIND
-) -> dict[Any, Any]:
-    values = _without_blanks(_load(text, source, kind) or {}, schema)
-    version, newest = values.get("version"), schema.model_fields["version"].default
-    if isinstance(version, int) and version > newest:
-        raise RipError(
-            f"{source} has format version {version}, and this rip reads {newest}. Update rip."
-        )
-    return values
-
-
-def _explain(error: Exception, text: str, source: str, kind: str) -> str:
-    if isinstance(error, ReaderError):
-        return f"{source} has control characters in it. Save it as plain UTF-8 text."
-    if isinstance(error, MaxDepthExceededError):
-        return f"{source} is not a {kind}: it has over {MAX_DEPTH} levels. Check the path."
-    mark = getattr(error, "problem_mark", None)
-    if mark is None:
-        return f"{source}: not valid YAML. Write plain 'key: value' lines."
-    place = f"{source}, line {mark.line + 1}"
-    line = text.splitlines()[mark.line : mark.line + 1] or [""]
-    if isinstance(error, DuplicateKeyError):
-        return f"{place}: '{line[0][mark.column :].partition(':')[0]}' is there twice. Keep one."
-    if "\t" in line[0]:
-        return f"{place}: YAML does not allow a tab here. Use spaces."
-    if "\xa0" in text:
-        return f"{place}: not valid YAML. Replace the file's no-break spaces with plain ones."
-    problem = getattr(error, "problem", None)
-    return f"{place}: not valid YAML ({problem}). Write 'key: value' lines, indented by spaces."
-
-
-def _without_blanks(values: dict[Any, Any], schema: type[Settings]) -> dict[Any, Any]:
-    """A key with nothing after it means the default."""
-    filled = {key: value for key, value in values.items() if value is not None}
-    for key, field in schema.model_fields.items():
-        if (group := group_of(field)) and isinstance(filled.get(key), dict):
-            filled[key] = _without_blanks(filled[key], group)
-    return filled
 
 
 def _merge(section: CommentedMap, changes: Mapping[str, Any], schema: type[Settings]) -> None:

@@ -6,7 +6,8 @@ import pytest
 
 from rip_common.errors import RipError
 from rip_common.rig import Rig
-from rip_common.rig_file import MAX_BYTES, load_rig, load_rig_to_update, update_rig_file
+from rip_common.rig_file import load_rig, load_rig_to_update, update_rig_file
+from rip_common.settings_file import MAX_BYTES
 
 TEXT = """\
 # Bench 2, by the window
