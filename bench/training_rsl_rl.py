@@ -17,7 +17,7 @@ from rip_lab.twin import environment
 from rip_lab.twin.environment import EnvState
 from rip_lab.twin.episodes import Episodes, StepNoise, draw_episodes, draw_step_noise
 from rip_lab.twin.physics import Value
-from rip_lab.twin.ranges import Ranges
+from rip_lab.twin.randomisation import Ranges
 
 _STEPS_PER_ITERATION = 256
 _REDRAW_TICKS = 64  # no episode is shorter, so none is used twice

@@ -6,7 +6,8 @@ from rip_common.errors import RipError
 from rip_common.rig import Rig
 from rip_lab.training.config import TrainingConfig, load_config
 from rip_lab.training.config_text import as_text, as_values
-from rip_lab.twin.ranges import RANGE_DESCRIPTIONS, ranges_for
+from rip_lab.twin.randomisation import RANGE_DESCRIPTIONS
+from rip_lab.twin.ranges import ranges_for
 
 
 @pytest.fixture

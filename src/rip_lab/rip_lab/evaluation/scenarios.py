@@ -11,7 +11,8 @@ from rip_common.rig import Rig
 from rip_common.timing import TICK_S
 from rip_control.safety import POLICY_SWING_UP_LIMIT_S
 from rip_lab.trial import HANGING_RAD, RECIPE_BIASES, START_TILT_RAD, Biases, Conditions
-from rip_lab.twin.ranges import Span, ideal_reach_rad, ranges_for
+from rip_lab.twin.randomisation import Span
+from rip_lab.twin.ranges import ideal_reach_rad, ranges_for
 from rip_policy.contract import Contract
 
 DURATION_S = 3.0

@@ -9,7 +9,7 @@ from typing import Any
 
 from rip_common.rig import Rig
 from rip_common.timing import TICK_S
-from rip_lab.twin.ranges import Ranges
+from rip_lab.twin.randomisation import Ranges
 
 _VERSION = 1
 

@@ -20,7 +20,8 @@ from rip_lab.identification.forecast import Comparison
 from rip_lab.identification.gains import Gains, advise_gains
 from rip_lab.identification.isaac_lab import isaac_lab_config
 from rip_lab.identification.rig_fit import RigFit
-from rip_lab.twin.ranges import RANGE_DESCRIPTIONS, ranges_for
+from rip_lab.twin.randomisation import RANGE_DESCRIPTIONS
+from rip_lab.twin.ranges import ranges_for
 from rip_sim.mjcf import to_mjcf
 
 REPORT, URDF, MJCF = "report.html", "model.urdf", "model.xml"

@@ -9,12 +9,13 @@ from pydantic import Field, create_model, field_validator
 
 from rip_common.errors import RipError
 from rip_common.rig import Rig
-from rip_common.rig_file import read_settings
 from rip_common.settings import Settings, validate
+from rip_common.settings_file import read_settings
 from rip_lab.reward import CostWeights, RewardWeights
 from rip_lab.training.inputs import require_trainable, sees_arm
+from rip_lab.twin.randomisation import RANGE_TYPES, RECIPE, Ranges
 from rip_lab.twin.range_width import with_width
-from rip_lab.twin.ranges import RANGE_TYPES, RECIPE, Preset, Ranges, ranges_for
+from rip_lab.twin.ranges import Preset, ranges_for
 from rip_policy.contract import Contract
 from rip_policy.latent import first_latent
 

@@ -6,7 +6,7 @@ from typing import Any
 from rip_common.rig import Rig
 from rip_common.settings import Settings, group_of
 from rip_lab.training.config import DEFAULT_ITERATIONS, TrainingConfig
-from rip_lab.twin.ranges import RANGE_DESCRIPTIONS
+from rip_lab.twin.randomisation import RANGE_DESCRIPTIONS
 
 _HEADING = """\
 # For rip train --config. Whatever is left out has its default.

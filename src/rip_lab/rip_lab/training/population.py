@@ -13,7 +13,8 @@ from rip_common.mechanics import Mechanics
 from rip_common.rig import Rig
 from rip_common.servo_model import SERVO_SPECS
 from rip_lab.evaluation.scenarios import varied
-from rip_lab.twin.ranges import Ranges, Span, ranges_for
+from rip_lab.twin.randomisation import Ranges, Span
+from rip_lab.twin.ranges import ranges_for
 from rip_policy.latent import SEARCH_AXES, STANDARD_DELAY, Latent, first_latent, known_delay
 
 _IMU_KG = 0.012

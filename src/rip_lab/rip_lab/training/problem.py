@@ -9,7 +9,7 @@ from rip_lab.training.config import TrainingConfig
 from rip_lab.training.costs import Objective
 from rip_lab.training.network import PolicyNetwork, initial_network
 from rip_lab.twin.episodes import Episodes, StepNoise, draw_episodes, draw_step_noise
-from rip_lab.twin.ranges import Ranges
+from rip_lab.twin.randomisation import Ranges
 from rip_policy.latent_model import LatentModel
 
 

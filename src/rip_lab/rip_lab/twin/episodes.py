@@ -14,7 +14,8 @@ from rip_common.servo_model import DUTY_S_RAD_PER_P_GAIN, ServoSpec
 from rip_common.timing import TICK_S
 from rip_control.states import TARGET_SPEED_RAD_S
 from rip_lab.twin.physics import IDEAL_DRIVE, Motion, Physics, Pole, ServoParameters, Value
-from rip_lab.twin.ranges import Ranges, Span, ideal_reach_rad
+from rip_lab.twin.randomisation import Ranges, Span
+from rip_lab.twin.ranges import ideal_reach_rad
 from rip_policy.contract import Contract
 
 SENSOR_NOISE_STD = Motion(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rip_common.rig import Rig
-from rip_lab.twin.ranges import Ranges
+from rip_lab.twin.randomisation import Ranges
 
 _IN_PROPORTION = (
     "max_total_delay_s",

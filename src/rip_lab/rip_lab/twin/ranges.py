@@ -1,178 +1,23 @@
-"""What training draws at random for each episode. Plain data: reading it needs no JAX."""
+"""The ranges that suit a rig: about its URDF, narrowed by what was measured. It needs no JAX."""
 
 import math
-from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any, Literal, get_type_hints
-
-from pydantic import AfterValidator, BeforeValidator, Field
-from pydantic.fields import FieldInfo
+from dataclasses import replace
+from typing import Any, Literal
 
 from rip_common.identified import Estimate
-from rip_common.mechanics import GRAVITY_M_S2, Mechanics
+from rip_common.mechanics import GRAVITY_M_S2
 from rip_common.rig import Rig
-from rip_common.servo_model import BACKLASH_RAD, W210, ServoSpec
+from rip_lab.twin.randomisation import RECIPE, RECIPE_LAG_S, Ranges, Span
 from rip_policy.contract import Contract
+from rip_policy.latent import SPARE_DELAY, STANDARD_DELAY
 
-Span = tuple[float, float]
 Preset = Literal["default", "published", "wide"]
 
-RECIPE = Contract()
 
-_RECIPE_LAG_S = (0.0015, 0.005)
-# Dead time plus lag, in the pole's time constants, that a policy is trained for.
-_MAX_TOTAL_DELAY = 1.2
-_SPARE_DELAY = 0.25  # beyond what was identified
 # A 90 % interval misses one time in ten; twice its width hardly ever does.
 _INTERVAL_WIDTHS = 2.0
 _STICKING_RAD = math.radians(0.2)  # the tilt that dry friction holds, in a hinge never measured
 _TORQUE_DELAY_SHARE = 0.5  # a torque policy closes the speed's loop too, and that stands less delay
-
-
-def _about(description: str, most: float) -> Any:
-    return Field(description=description, ge=0, le=most)
-
-
-def _between(description: str, least: float, most: float) -> Any:
-    """The checks of a span in a training config, where one number is a span of no width."""
-
-    def as_pair(given: Any) -> Any:
-        if isinstance(given, list | tuple) and len(given) != 2:
-            raise ValueError("it must be [low, high], or one number")
-        return given if isinstance(given, list | tuple | None) else (given, given)
-
-    def checked(span: Span | None) -> Span | None:
-        if span and not least <= span[0] <= span[1] <= most:
-            raise ValueError(f"it must be [low, high], within {least:g} to {most:g}")
-        return span
-
-    field = Field(description=description)
-    field.metadata += [BeforeValidator(as_pair), AfterValidator(checked)]
-    return field
-
-
-@dataclass(frozen=True)
-class Ranges:
-    """The domain randomisation. The defaults are the published Isaac Lab recipe.
-
-    A scale multiplies the nominal value.
-    """
-
-    mechanics: Mechanics
-    servo: ServoSpec = W210
-    contract: Contract = RECIPE
-    speed_cap_rad_s: float | None = None
-    nominal_lag_s: float = W210.factory_lag_s  # what the robot allows for in an acceleration
-    holds_arm: bool = False
-    varied_tasks: bool = False  # starts, pushes and targets in proportion to what the rig can do
-
-    arm_start_rad: Annotated[Span, _between("the arm's angle at the start, in rad", -7, 7)] = (0, 0)
-
-    frequency_scale: Annotated[
-        Span, _between("× the pole's natural frequency, by resizing the pole", 0.1, 10)
-    ] = (1, 1)
-    arm_length_scale: Annotated[
-        Span, _between("× the arm's length, and so the coupling", 0.01, 20)
-    ] = (1, 1)
-    mass_scale: Annotated[Span, _between("× each link's mass, and not its inertia", 0.5, 2)] = (
-        0.95,
-        1.05,
-    )
-    viscous_friction_per_s: Annotated[
-        Span | None, _between("hinge damping over pole inertia, in 1/s; unset: the rig's", 0, 50)
-    ] = None
-    dry_friction_rad_s2: Annotated[
-        Span | None,
-        _between("hinge friction over pole inertia, in rad/s²; unset: the rig's", 0, 200),
-    ] = None
-
-    velocity_loop_share: Annotated[
-        float, _about("share of episodes with the servo's PI loop; others have an ideal drive", 1)
-    ] = 0.0
-    command_lag_s: Annotated[Span, _between("an ideal drive's first-order lag, in s", 0, 1)] = (
-        _RECIPE_LAG_S
-    )
-    slow_drive_share: Annotated[
-        float, _about("share of the ideal drives that have slow_lag_s instead", 1)
-    ] = 0.0
-    slow_lag_s: Annotated[Span, _between("a slow ideal drive's first-order lag, in s", 0, 1e4)] = (
-        _RECIPE_LAG_S
-    )
-    high_gain_share: Annotated[
-        float, _about("share of the quick ideal drives with 1.3 × the gain and little delay", 1)
-    ] = 0.0
-    loop_lag_s: Annotated[
-        Span, _between("how far the PI loop's speed trails its goal, in s", 1e-5, 1e4)
-    ] = (W210.factory_lag_s, W210.factory_lag_s)
-    loop_p_gain: Annotated[
-        Span, _between("the PI loop's P gain, in units of the Velocity P Gain register", 1e-3, 1e6)
-    ] = (W210.datasheet.p_gain, W210.datasheet.p_gain)
-    servo_gain: Annotated[Span, _between("steady speed, as × the commanded speed", 0.1, 5)] = (1, 1)
-    supply_scale: Annotated[
-        Span, _between("× the servo's supply voltage, and so its torque and top speed", 0.2, 2)
-    ] = (1, 1)
-    armature_scale: Annotated[
-        Span, _between("× the inertia of the servo's rotor and gears", 0.1, 10)
-    ] = (0.5, 1.6)
-    servo_friction_nm: Annotated[
-        Span, _between("dry friction in the servo's gears, in N·m", 1e-4, 5)
-    ] = (0.01, 0.135)
-    backlash_rad: Annotated[
-        Span, _between("the gears' play from flank to flank, in rad", 0, 0.2)
-    ] = (0.0, 2 * BACKLASH_RAD)
-
-    action_delay_s: Annotated[
-        Span, _between("dead time from an action to the servo, in s", 0, 0.25)
-    ] = (0, 0.004)
-    imu_delay_s: Annotated[Span, _between("age of the pole's reading, in s", 0, 0.25)] = (0, 0.004)
-    encoder_delay_s: Annotated[Span, _between("age of the arm's reading, in s", 0, 0.25)] = (
-        0,
-        0.004,
-    )
-    max_total_delay_s: Annotated[
-        float, _about("half the episodes get more dead time, up to this with lag, in s", 1)
-    ] = 0.0
-    attitude_skew_s: Annotated[
-        float, _about("the pole's angle is up to this much older or newer than its rate, in s", 0.1)
-    ] = 0.0
-    lost_frame_share: Annotated[
-        Span, _between("share of the pole's readings that are lost, in bursts", 0, 0.9)
-    ] = (0, 0)
-
-    pole_resolution_rad: Annotated[
-        float, _about("one count of an encoder on the pole, in rad; 0 for an IMU", 0.2)
-    ] = 0.0
-    pole_bias_rad: Annotated[float, _about("largest bias of the tilt, in rad", 0.2)] = 0.00435
-    pole_rate_bias_rad_s: Annotated[
-        float, _about("largest bias of the tilt's rate, in rad/s", 2)
-    ] = 0.1
-    arm_bias_rad: Annotated[float, _about("largest bias of the arm's angle, in rad", 1)] = 0.0085
-    arm_rate_bias_rad_s: Annotated[float, _about("largest bias of the arm's rate, in rad/s", 2)] = (
-        0.15
-    )
-    noise_scale: Annotated[
-        Span, _between("× noise of 0.435 mrad, 5 mrad/s (pole) and 10 mrad/s (arm)", 0, 100)
-    ] = (0.01, 0.01)
-
-    @property
-    def top_speed_rad_s(self) -> float:
-        """The fastest that a policy can make this servo turn."""
-        cap_rad_s = self.speed_cap_rad_s or math.inf
-        return min(self.contract.max_speed_rad_s, self.servo.top_speed_rad_s, cap_rad_s)
-
-    def as_object(self) -> dict[str, Any]:
-        """For JSON. The contract is stored by itself."""
-        return {key: value for key, value in asdict(self).items() if key != "contract"}
-
-
-# What a training config may set, with its checks, and what each key means.
-RANGE_TYPES = {
-    key: kind
-    for key, kind in get_type_hints(Ranges, include_extras=True).items()
-    if hasattr(kind, "__metadata__")
-}
-RANGE_DESCRIPTIONS = {
-    key: str(FieldInfo.from_annotation(kind).description) for key, kind in RANGE_TYPES.items()
-}
 
 
 def ideal_reach_rad(pole: Any, top_speed_rad_s: Any, xp: Any) -> Any:
@@ -217,7 +62,7 @@ def _unidentified(published: Ranges, rig: Rig) -> Ranges:
         velocity_loop_share=0.6,
         slow_drive_share=0.4,
         high_gain_share=0.6,
-        slow_lag_s=(_RECIPE_LAG_S[1], 1.8 * lag_s),
+        slow_lag_s=(RECIPE_LAG_S[1], 1.8 * lag_s),
         loop_lag_s=(lag_s / 1.8, lag_s * 1.8),
         loop_p_gain=(0.6 * rig.motor.velocity_p_gain, 2.5 * rig.motor.velocity_p_gain),
         servo_gain=(0.85, 1.15),
@@ -226,7 +71,7 @@ def _unidentified(published: Ranges, rig: Rig) -> Ranges:
         action_delay_s=(0, 0.008),
         imu_delay_s=(0, 0.02),
         encoder_delay_s=(0, 0.006),
-        max_total_delay_s=_MAX_TOTAL_DELAY / mechanics.natural_frequency_rad_s,
+        max_total_delay_s=STANDARD_DELAY / mechanics.natural_frequency_rad_s,
         attitude_skew_s=0.004,
         lost_frame_share=(0, 0.05),
         noise_scale=(0.01, 1.0),
@@ -275,9 +120,7 @@ def _identified(ranges: Ranges, rig: Rig) -> Ranges:
     if {"servo_lag_s", "servo_delay_s", "imu_delay_s"} <= settled.keys():
         time_constant_s = 1 / ranges.mechanics.natural_frequency_rad_s
         total_s = lag_s + changes["action_delay_s"][1] + changes["imu_delay_s"][1]
-        changes["max_total_delay_s"] = min(
-            total_s + _SPARE_DELAY * time_constant_s, time_constant_s
-        )
+        changes["max_total_delay_s"] = min(total_s + SPARE_DELAY * time_constant_s, time_constant_s)
     if residual := rig.identified.residual:
         centre_rad, reach_rad = residual.centre_rad, residual.reach_rad
         changes["arm_start_rad"] = centre_rad - reach_rad, centre_rad + reach_rad

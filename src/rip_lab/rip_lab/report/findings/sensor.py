@@ -9,7 +9,7 @@ from rip_lab.page import Finding
 from rip_lab.report.analysis import Analysis
 from rip_lab.report.findings.evidence import RETRAIN, reported
 from rip_lab.report.motion import is_shaken
-from rip_lab.twin.ranges import Ranges
+from rip_lab.twin.randomisation import Ranges
 from rip_telemetry.statistics import RunStatistics
 
 _DELAY_MARGIN_S = 0.006  # the fit is good to about two ticks
