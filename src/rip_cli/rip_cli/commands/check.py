@@ -68,12 +68,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rip_common.errors import RipError
+    from rip_common.errors import EXIT_FAILED, RipError
     from rip_common.output_paths import check_output_path
     from rip_common.rig_file import load_rig
     from rip_lab.check import summary
     from rip_lab.check.policy_file import check_file
     from rip_lab.check.sketch import SketchedRig
+    from rip_lab.check.verdict import out_text
     from rip_policy.model import OnnxPolicy
 
     if not arguments.policy.exists() and _SERVO_NAME.fullmatch(str(arguments.policy)):
@@ -104,10 +105,10 @@ def run(arguments: argparse.Namespace) -> int:
         if out.exists() and not (result.balances or result.fix):
             out = out.with_suffix(".failed.onnx")
         kept = rewrite_policy(result.policy, result.contract_to_store, out)
-        (log.info if arguments.json else print)(summary.out_text(result, out, arguments.out))
+        (log.info if arguments.json else print)(out_text(result, out, arguments.out))
     if arguments.json:
         print(json.dumps(summary.as_object(result) | {"out": out, "kept": kept}, default=str))
-    return 0 if result.passes else 1
+    return 0 if result.passes else EXIT_FAILED
 
 
 def _key(flag: str, unit: str) -> str:
