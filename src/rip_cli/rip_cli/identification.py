@@ -42,6 +42,8 @@ _SLOWEST_CLOCK = 0.9  # the probe is timed by the sensor
 
 @dataclass(frozen=True)
 class Measurement:
+    """Ticks to fit, and the rig that they are of."""
+
     ticks: Ticks
     rig: Rig  # that the result is for
     ran: Rig  # as it was set when the ticks were taken

@@ -15,7 +15,7 @@ from rip_common.realtime import ExitRequest
 
 
 class Keyboard:
-    """What was typed ahead is kept, since it may be a stop."""
+    """The terminal's keys. What was typed ahead is kept, since it may be a stop."""
 
     def __init__(self, say: Callable[[str], None], keys: str, without_keys: str) -> None:
         """Says `keys` whenever they begin to work, and `without_keys` whenever they do not."""

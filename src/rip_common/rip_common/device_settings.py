@@ -37,7 +37,7 @@ Baud = Annotated[int, Field(gt=0, le=100_000_000)]
 
 
 class DeviceSettings(Settings):
-    """A driver is only a name here. `rip_drivers.registry` alone imports it."""
+    """A device's section. Its driver is only a name here: `rip_drivers.registry` imports it."""
 
     baud_rates: ClassVar[tuple[int, ...]]  # of the default driver's device, in its own order
     built_in_drivers: ClassVar[tuple[str, ...]]

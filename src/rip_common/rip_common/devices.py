@@ -9,7 +9,10 @@ from rip_common.signals import ArmSample, PoleSample
 
 
 class LoopDevice(Protocol):
-    """Open it with `with`, then `connect`. After that no method raises: trouble sets `fault`."""
+    """What the sensor and the servo have in common.
+
+    Open it with `with`, then `connect`. After that no method raises: trouble sets `fault`.
+    """
 
     fault: Fault | None
 
@@ -32,6 +35,8 @@ class LoopDevice(Protocol):
 
 
 class Sensor(LoopDevice, Protocol):
+    """The pole's sensor, as the loop sees it."""
+
     period_s: float  # between samples, as measured by `connect`
     has_cable: bool  # which would wind up round the arm
 
@@ -40,6 +45,8 @@ class Sensor(LoopDevice, Protocol):
 
 
 class Servo(LoopDevice, Protocol):
+    """The arm's servo, as the loop sees it."""
+
     arm: ArmSample  # the latest reading
     round_trip_s: float  # as measured by `connect`
     goal_velocity: int  # for the record: the latest goal written, as a whole number of its units

@@ -19,7 +19,7 @@ _CANNOT_PRINT = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF
 
 
 class RipError(Exception):
-    """Its message is one line with the cause and the next step."""
+    """An error for the user: one line with the cause and the next step."""
 
 
 @contextmanager

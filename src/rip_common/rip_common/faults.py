@@ -6,7 +6,10 @@ from typing import Any
 
 
 class Code(str, Enum):
-    """Published in `State` and stored in recordings, so a value never changes its meaning."""
+    """The kind of a stop.
+
+    Published in `State` and stored in recordings, so a value never changes its meaning.
+    """
 
     # Back to waiting, with no fault.
     FELL = "fell"
@@ -44,6 +47,8 @@ class Code(str, Enum):
 
 @dataclass(frozen=True)
 class Fault:
+    """One stop: its code, its cause and the next step."""
+
     code: Code
     cause: str
     next_step: str = ""

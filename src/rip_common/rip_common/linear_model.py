@@ -21,7 +21,10 @@ _HALVINGS, _TAYLOR_TERMS = 10, 12
 
 
 class LinearModel(NamedTuple):
-    """In the order of python-control's arguments: `control.ss(*model)`. The output is the state."""
+    """A state-space model whose output is its state.
+
+    In the order of python-control's arguments: `control.ss(*model)`.
+    """
 
     A: Matrix
     B: Matrix

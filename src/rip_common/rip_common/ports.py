@@ -22,6 +22,8 @@ class Subscription(Pollable, Protocol):
 
 
 class Port(Pollable, Protocol):
+    """An open serial port."""
+
     path: str
     baud: int
 
@@ -43,6 +45,8 @@ class Poller(Protocol):
 
 
 class Scheduler(Protocol):
+    """A clock, and a way to wait for ports."""
+
     def now_s(self) -> float:
         """A steady clock."""
 
@@ -50,6 +54,8 @@ class Scheduler(Protocol):
 
 
 class Host(Scheduler, Protocol):
+    """A computer with serial ports, and a memory that outlasts a run."""
+
     def open(self, path: str, baud: int, device: str) -> Port:
         """`device` names it in error messages."""
 

@@ -16,6 +16,8 @@ _FROZEN_S, _BACKLOG_S, _SHORT_BACKLOG_S = 0.9, 0.5, 0.03
 
 
 class Response(NamedTuple):
+    """The answer to a request, as `std_srvs/Trigger` gives it."""
+
     success: bool
     message: str
 

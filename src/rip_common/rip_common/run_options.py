@@ -15,6 +15,8 @@ PARTS = ("drivers", "policy", "monitor", "view")
 
 
 class Option(NamedTuple):
+    """How one of `RunOptions` is typed and described."""
+
     text: str
     flag: str = ""  # if it is not the name's own; of a switch, it gives the opposite of the default
     metavar: str = ""
@@ -28,6 +30,8 @@ def _option(default: Any, *declaration: Any, **more: Any) -> Any:
 
 @dataclass(frozen=True)
 class RunOptions:
+    """What a stack is asked to do. Empty text stands for an option that was not given."""
+
     imu_port: str = _option(
         "", "the serial port of the pole's sensor (overrides the rig file)", metavar="PORT"
     )

@@ -6,6 +6,8 @@ from enum import IntEnum
 
 
 class State(IntEnum):
+    """The controller's state. Published and recorded, so a value never changes its meaning."""
+
     WAITING = 0
     PROBING = 1
     SWINGING_UP = 2
@@ -20,6 +22,8 @@ class State(IntEnum):
 
 @dataclass(slots=True)
 class PoleSample:
+    """One reading of the pole's sensor."""
+
     angle_rad: float  # 0 upright, within ±π
     rate_rad_s: float
     device_time_s: float  # the sensor's clock, unwrapped
@@ -32,6 +36,8 @@ class PoleSample:
 
 @dataclass(slots=True)
 class ArmSample:
+    """One reading of the servo's encoder."""
+
     angle_rad: float  # continuous over whole turns and over reboots of the servo
     received_s: float
 

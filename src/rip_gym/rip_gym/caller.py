@@ -7,7 +7,7 @@ from rip_policy.contract import Contract
 
 
 class CallerActor(PolicyActor):
-    """It observes on time and never waits: the latest answer holds until there is another."""
+    """An actor that observes on time and never waits: the latest answer holds until the next."""
 
     def __init__(self, contract: Contract, rig: Rig) -> None:
         super().__init__(None, contract, rig)

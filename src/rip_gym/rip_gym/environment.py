@@ -14,6 +14,8 @@ from rip_gym.task import TERMINAL, Array, StepOutcome
 
 
 class Backend(Protocol):
+    """What runs the episodes: the twin, or the control loop."""
+
     def reset(self, random: np.random.Generator | None = None, /) -> StepOutcome:
         """It is given the generator when that is new."""
 
@@ -23,7 +25,10 @@ class Backend(Protocol):
 
 
 class RotaryPendulumEnv(gymnasium.Env[Array, Array]):
-    """Its arguments are the fields of `EnvOptions`. Export a policy with its `contract`."""
+    """`RotaryPendulum-v0`.
+
+    Its arguments are the fields of `EnvOptions`. Export a policy with its `contract`.
+    """
 
     _spec: EnvSpec | None = None
 

@@ -52,7 +52,7 @@ class RemoteBackend:
 
 
 class _Stack:
-    """It ends when our end of the channel closes, as it does however this process ends."""
+    """A stack's processes. They end when our end of the channel closes, as it does when we end."""
 
     def __init__(self, options: EnvOptions) -> None:
         self._channel, theirs = Channel.pair()

@@ -39,7 +39,9 @@ _HOLD_FOR_RESET_S = 1.0  # a pole that outlasts its episode is kept up, which sa
 
 
 class LoopSession:
-    """Set `loop`, which must have this `log`. Call `idle` whenever the caller asks for nothing.
+    """The `Backend` in the control loop's own process.
+
+    Set `loop`, which must have this `log`. Call `idle` whenever the caller asks for nothing.
 
     `pending` names the caller's next request, if one is waiting. That interrupts a `reset` or a
     `step`, which stops the arm and raises `KeyboardInterrupt`.

@@ -62,7 +62,7 @@ class StepOutcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """Its methods work on floats and on JAX arrays."""
+    """An episode's spaces, reward and endings. Its methods work on floats and on JAX arrays."""
 
     contract: Contract
     steps: int

@@ -57,7 +57,7 @@ _RESET_TILT_RAD = math.radians(2)  # about what the rig's reset leaves
 
 
 class Twins:
-    """`use` a generator, and `restart` all, before the first `advance`."""
+    """A batch of episodes. `use` a generator, and `restart` all, before the first `advance`."""
 
     def __init__(self, options: EnvOptions, rig: Rig, count: int) -> None:
         self.task, self._count = options.task(rig), count

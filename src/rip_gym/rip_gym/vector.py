@@ -22,7 +22,7 @@ _IS_TERMINAL = np.isin(ENDINGS, TERMINAL)
 
 
 class RotaryPendulumVectorEnv(VectorEnv[Array, Array, NDArray[Any]]):
-    """An episode that has ended is reset by the next step, which ignores its action."""
+    """Many twins. An episode that has ended is reset by the next step, which ignores its action."""
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 

@@ -19,7 +19,10 @@ _STIFF_RAD, _LOOSE_RAD = math.radians(1.5), math.radians(4)
 
 
 class Latent(NamedTuple):
-    """The first five are logarithms, so that they scale the policy as they scale the rig."""
+    """A rig, as the shipped policy is told of it.
+
+    The first five are logarithms, so that they scale the policy as they scale the rig.
+    """
 
     frequency: float
     coupling: float

@@ -37,7 +37,10 @@ def basis(embedding: Any, latent: Any, xp: Any) -> Any:
 
 
 class LatentModel(Settings):
-    """The policy's first layer is fixed. Each matrix from `log_gains` on multiplies the basis."""
+    """The hypernetwork's weights.
+
+    The policy's first layer is fixed. Each matrix from `log_gains` on multiplies the basis.
+    """
 
     version: Literal[1] = 1
     bounds: Matrix  # the lowest and the highest latent of training

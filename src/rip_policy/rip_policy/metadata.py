@@ -23,6 +23,8 @@ _Stored = TypeVar("_Stored", bound=Settings)
 
 
 class Pair(Settings):
+    """An observation, and the action that the policy gave for it when it was written."""
+
     observation: tuple[float, ...]
     action: float
 

@@ -26,7 +26,7 @@ def require_parameter_value(name: str, value: Any) -> None:
 
 
 class Policy(ABC):
-    """Write into `observation`, then call `infer`."""
+    """An ONNX network or a controller in Python. Write into `observation`, then call `infer`."""
 
     path: Path
     sha256: str

@@ -22,7 +22,9 @@ class OverdueError(BaseException):
 
 
 class Watchdog:
-    """Set `call` to a new (file name, limit in seconds) before a call, and to None after it.
+    """A time limit on calls of the user's code.
+
+    Set `call` to a new (file name, limit in seconds) before a call, and to None after it.
 
     It guards the main thread. It counts its own looks, so that a suspension is no overrun.
     """

@@ -43,7 +43,10 @@ _LOOSE = (
 
 
 class RigWatch:
-    """It says nothing of a rig whose frequency, coupling or IMU delay was never settled."""
+    """Compares a run's ticks with the identified model.
+
+    It says nothing of a rig whose frequency, coupling or IMU delay was never settled.
+    """
 
     def __init__(self, identified: Identified) -> None:
         self._identified = identified

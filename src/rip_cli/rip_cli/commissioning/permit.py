@@ -10,8 +10,11 @@ _LONGEST_WAIT_MS = 100
 
 
 class Permit:
-    """Also a `Host`. Drivers that are given it read its clock at least ten times a second, so it
-    sees a suspension wherever that falls, even in a long wait for a reply."""
+    """The user's leave to act, which is also a `Host`.
+
+    Drivers that are given it read its clock at least ten times a second, so it sees a
+    suspension wherever that falls, even in a long wait for a reply.
+    """
 
     def __init__(self, host: Host, stop_requested: Callable[[], object]) -> None:
         self.open, self.remember, self.recall = host.open, host.remember, host.recall

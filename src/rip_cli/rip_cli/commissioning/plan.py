@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SetupPlan:
+    """The devices as they were found, and the rig that they are to become."""
+
     rig: Rig  # with the ports, rates, ids and servo model that the devices will have
     imu: ImuSurvey | None  # of an EBIMU; no other sensor has settings that we change
     has_cable: bool

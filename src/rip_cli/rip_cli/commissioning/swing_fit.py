@@ -37,6 +37,8 @@ _LEAST_ENVELOPE = 0.35  # of the largest swing; in smaller ones the hinge may st
 
 @dataclass(frozen=True)
 class SwingFit:
+    """The sensor's mounting and the pole's equation, with how well they fit."""
+
     hinge_axis: Floats
     up_axis: Floats
     gyro_bias_rad_s: float

@@ -13,7 +13,7 @@ _LABELS = {"ok": "ok", "advice": "advice", "failed": "FAILED"}
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`fix` is empty when the status is "ok"."""
+    """What one check found. `fix` is empty when the status is "ok"."""
 
     name: str
     status: CheckStatus

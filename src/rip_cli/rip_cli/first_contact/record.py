@@ -31,6 +31,8 @@ Status = Literal["not run", "done", "skipped", "failed", "interrupted"]
 
 
 class Figure(NamedTuple):
+    """One measured value, beside what the emulators assume."""
+
     name: str
     measured: Value  # None where the data could not tell
     assumed: Value = None  # what the emulators take it to be

@@ -24,7 +24,7 @@ class _HiddenFromExecutors(ReentrantCallbackGroup):
 
 
 class Mailbox:
-    """Messages wait in DDS, to the depth of the QoS, until they are taken."""
+    """A subscription whose messages wait in DDS, to the depth of the QoS, until they are taken."""
 
     def __init__(
         self, node: Node, kind: Any, topic: str, qos: QoSProfile | int, *, raw: bool = False

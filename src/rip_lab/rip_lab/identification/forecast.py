@@ -18,7 +18,7 @@ _simulate = jax.jit(simulate)
 
 @dataclass(frozen=True)
 class Comparison:
-    """One row a tick and one column a held-out segment."""
+    """One joint's angle, measured and foretold: a row a tick, and a column a held-out segment."""
 
     measured_rad: Floats
     forecast_rad: Floats
@@ -35,6 +35,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Forecast:
+    """Both joints' held-out motion, beside the twin's."""
+
     arm: Comparison
     pole: Comparison
 

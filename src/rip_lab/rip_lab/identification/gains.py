@@ -18,6 +18,8 @@ _NEEDED = {"natural_frequency_rad_s", "coupling", "servo_lag_s", "servo_p_scale"
 
 @dataclass(frozen=True)
 class Gains:
+    """The servo's velocity gains, with the lag and the peak sensitivity that they give."""
+
     p: int
     i: int
     lag_s: float

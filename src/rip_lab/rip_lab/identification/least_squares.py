@@ -30,6 +30,8 @@ class Prior:
 
 @dataclass(frozen=True)
 class Solution:
+    """Fitted values, and the half widths of their 90 % intervals."""
+
     values: Floats
     half_widths: Floats
     used: NDArray[np.bool_]  # the segments that were fitted

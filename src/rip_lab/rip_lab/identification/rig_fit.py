@@ -59,6 +59,8 @@ _RESIDUAL_GAIN = 0.8  # the network must leave at most this share of the held-ou
 
 @dataclass(frozen=True)
 class RigFit:
+    """A rig's fitted values, and how well they foretell the held-out motion."""
+
     identified: Identified
     handedness: Handedness  # of the ticks; everything else here is of the reference handedness
     base_tilt_rad: Estimate | None  # only a probe shows it

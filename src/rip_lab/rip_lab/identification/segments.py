@@ -34,7 +34,10 @@ _HELD_OUT_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Segments:
-    """Signals have one row a tick and one column a segment, and include the lead and margins."""
+    """Equal stretches of a run, each fitted from a start of its own.
+
+    Signals have one row a tick and one column a segment, and include the lead and margins.
+    """
 
     hanging: bool
     ticks: int  # of each segment itself

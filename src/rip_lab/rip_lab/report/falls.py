@@ -31,6 +31,8 @@ Verdict = Literal["knocked", "driven away", "not caught", "unknown"]
 
 @dataclass(frozen=True)
 class Push:
+    """A sudden change of the pole's rate."""
+
     time_s: float
     duration_s: float
     rate_before_rad_s: float
@@ -40,6 +42,8 @@ class Push:
 
 @dataclass(frozen=True)
 class Fall:
+    """One fall, and its cause."""
+
     time_s: float
     verdict: Verdict
     fit: PoleFit | None = None  # to the fall and the time before it, unless a push swayed it

@@ -18,6 +18,8 @@ Figures = dict[str, float | None]  # None: the recording holds nothing to work i
 
 
 class Label(NamedTuple):
+    """A figure's name, and how its value is shown."""
+
     name: str
     unit: str = ""
     scale: float = 1

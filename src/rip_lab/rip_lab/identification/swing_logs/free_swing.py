@@ -31,7 +31,10 @@ _Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class FreeSwing:
-    """In the log's own unit of time. The arrays hold the frequency, viscous and dry friction."""
+    """The fit of a free swing.
+
+    In the log's own unit of time. The arrays hold the frequency, viscous and dry friction.
+    """
 
     values: Floats
     half_widths: Floats

@@ -45,7 +45,10 @@ _CART_SCALE = 1e-3  # makes the whirl vanish, which a cart does not have
 
 @dataclass(frozen=True)
 class MovingArmFit:
-    """In the log's own unit of time. The arrays hold frequency, viscous, dry and coupling."""
+    """The fit of a pole on a moving arm.
+
+    In the log's own unit of time. The arrays hold frequency, viscous, dry and coupling.
+    """
 
     pole: Track
     arm: Track
