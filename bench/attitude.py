@@ -32,7 +32,7 @@ _PROTECTIONS = get_args(get_type_hints(EbimuSettings)["protection"])
 
 
 @dataclass(frozen=True)
-class Outcome:
+class HoldResult:
     held: bool
     error_rad: float  # of the angle that the policy was given, as it took over
 
@@ -75,7 +75,7 @@ def random_world(seed: int, **fusion: Any) -> tuple[World, Rig]:
     return World(settings), Rig(measured=measured)
 
 
-def attempt(policy: Policy, world: World, rig: Rig, hold_s: float, *, by_hand: bool) -> Outcome:
+def attempt(policy: Policy, world: World, rig: Rig, hold_s: float, *, by_hand: bool) -> HoldResult:
     """Half way through the hold, the pole is tapped."""
     with open_loop(LockstepHost(world), on_lockstep_ports(rig), policy, policy.contract) as loop:
         controller, plant = loop.controller, world.plant
@@ -92,7 +92,7 @@ def attempt(policy: Policy, world: World, rig: Rig, hold_s: float, *, by_hand: b
         world.push()
         run_for(loop, hold_s / 2, lambda: controller.state is not State.BALANCING)
         is_up = abs(shortest_angle(plant.pole_rad)) < 0.2
-        return Outcome(controller.state is State.BALANCING and is_up, error_rad)
+        return HoldResult(controller.state is State.BALANCING and is_up, error_rad)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from rip_bringup.assets import SHIPPED_POLICY
 from rip_bringup.session import open_loop
 from rip_cli.commissioning.plan import carry_out, make_plan
 from rip_common.errors import RipError
+from rip_common.identified import SWING_KEYS
 from rip_common.rig import Rig
 from rip_common.signals import State
 from rip_control.stepping import run_for
@@ -53,8 +54,7 @@ def set_up_and_balance(seed: int) -> list[float]:
     values = carry_out(host, make_plan(host, on_lockstep_ports(Rig().with_encoder(1024))))
     values["imu"] = {key: each for key, each in values["imu"].items() if each is not None}
     balance(world, Rig.model_validate(values), _LQR)
-    keys = ("natural_frequency_rad_s", "coupling")
-    return [100 * abs(values["measured"][key] / getattr(truth, key) - 1) for key in keys]
+    return [100 * abs(values["measured"][key] / getattr(truth, key) - 1) for key in SWING_KEYS]
 
 
 def main() -> None:

@@ -6,19 +6,13 @@ from pathlib import Path
 
 from bench.tables import print_table
 from rip_common.rig import Rig, ServoConfig
-from rip_common.rig_file import load_rig
 from rip_lab.evaluation.scenarios import varied
 from rip_lab.margins import Margins
 from rip_lab.trial import Trials
 from rip_policy.handedness import contract_for_rig
 from rip_policy.model import load_policy
 
-_REFERENCE = load_rig(None)
-
-
-def _with_gains(p_gain: int, i_gain: int) -> Rig:
-    gains = {"velocity_p_gain": p_gain, "velocity_i_gain": i_gain}
-    return _REFERENCE.model_copy(update={"motor": _REFERENCE.motor.model_copy(update=gains)})
+_REFERENCE = Rig()
 
 
 _COLUMNS = ("Recovery angle", "Delay margin", "Drift under biases", "Arm off target")
@@ -36,7 +30,12 @@ TABLES = {
         "XM430-W350": Rig(motor=ServoConfig(model="XM430-W350")),
         "IMU 20 ms late": varied(_REFERENCE, imu_delay_s=0.02),
     },
-    "gains": {f"P {p_gain}, I {i_gain}": _with_gains(p_gain, i_gain) for p_gain, i_gain in _GAINS},
+    "gains": {
+        f"P {p_gain}, I {i_gain}": Rig(
+            motor=ServoConfig(velocity_p_gain=p_gain, velocity_i_gain=i_gain)
+        )
+        for p_gain, i_gain in _GAINS
+    },
 }
 
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.diagnosis.cases import CASES, Case
+from bench.diagnosis.cases import CASES, StudyCase
 from bench.tables import print_table
 from rip_lab.report.document import Report
 
@@ -19,7 +19,7 @@ class StudyScore(NamedTuple):
     said_it_cannot_tell: bool
 
 
-def score(case: Case, seed: int) -> StudyScore:
+def score(case: StudyCase, seed: int) -> StudyScore:
     with tempfile.TemporaryDirectory() as directory:
         report = Report.of(case.run(seed).save(Path(directory)))
     kinds = list(report.findings)

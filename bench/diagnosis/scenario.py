@@ -14,6 +14,7 @@ from scipy.signal import place_poles
 from bench.identification_rigs import random_rig
 from rip_bringup.assets import SHIPPED_POLICY
 from rip_bringup.session import open_loop
+from rip_common.identified import SWING_KEYS
 from rip_common.mechanics import Mechanics
 from rip_common.rig import Rig
 from rip_common.rig_file import parse_rig
@@ -55,7 +56,7 @@ class RecordedRun(NamedTuple):
 
 
 @dataclass
-class StudyCase:
+class Scenario:
     policy: Policy
     world: WorldSettings = field(default_factory=WorldSettings)
     rig_file: dict[str, Any] = field(default_factory=dict)
@@ -71,8 +72,7 @@ class StudyCase:
 
     def measure_rig(self) -> None:
         """Puts into the rig file what `rip setup` would."""
-        keys = ("natural_frequency_rad_s", "coupling")
-        self.rig_file["measured"] = {key: getattr(self.world.mechanics, key) for key in keys}
+        self.rig_file["measured"] = {key: getattr(self.world.mechanics, key) for key in SWING_KEYS}
 
     def run(self) -> RecordedRun:
         """Through the real drivers and the devices' bytes. It ends soon after the arm stops."""
@@ -145,7 +145,7 @@ class _Log:
             self.diagnostics.append(Diagnostic(now_s, name, level, message, dict(health.values)))
 
 
-def healthy_scenario(rng: random.Random) -> StudyCase:
+def healthy_scenario(rng: random.Random) -> Scenario:
     """A trained policy near the reference rig, or state feedback designed for a random one."""
     servo = ServoModel(
         gain=rng.uniform(0.95, 1.05),
@@ -169,7 +169,7 @@ def healthy_scenario(rng: random.Random) -> StudyCase:
     world = WorldSettings(
         mechanics, servo, imu=imu, arm_rad=rng.uniform(-3, 3), seed=rng.randrange(2**30)
     )
-    scenario = StudyCase(policy, world)
+    scenario = Scenario(policy, world)
     if rng.random() < 0.5:
         scenario.measure_rig()
     if rng.random() < 0.7:

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from rip_common.faults import Fault
 
+HOT_MARGIN_C = 10  # below the temperature at which a servo shuts down
+LOW_BATTERY_PERCENT = 30  # where an EBIMU's own LED starts to blink
+
 
 @dataclass
 class Health:

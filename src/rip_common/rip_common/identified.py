@@ -25,6 +25,7 @@ LIMITS = {
     "arm_inertia_kg_m2": (1e-5, 0.2),
     "pole_inertia_kg_m2": (1e-6, 0.2),
 }
+SWING_KEYS = ("natural_frequency_rad_s", "coupling")  # the two that set-up measures as well
 _FREQUENCY, _COUPLING = LIMITS["natural_frequency_rad_s"], LIMITS["coupling"]
 RESIDUAL_INPUTS, RESIDUAL_HIDDEN = 24, 6
 RESIDUAL_WEIGHTS = (RESIDUAL_INPUTS + 1) * RESIDUAL_HIDDEN + RESIDUAL_INPUTS
@@ -43,6 +44,9 @@ class Estimate(Settings):
         if not self.low <= self.value <= self.high:
             raise ValueError("value must lie between low and high")
         return self
+
+    def unsettled(self) -> "Estimate":
+        return self.model_copy(update={"settled": False})
 
 
 class Residual(Settings):

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from rip_common.device_settings import Baud, DeviceSettings, DriverName
-from rip_common.identified import Adapted, Identified, Measured
+from rip_common.identified import SWING_KEYS, Adapted, Identified, Measured
 from rip_common.mechanics import REFERENCE_MECHANICS, Handedness, Mechanics
 from rip_common.servo_model import SERVO_SPECS, ServoModel, ServoName
 from rip_common.settings import Settings
@@ -25,7 +25,6 @@ from rip_common.urdf import read_urdf
 from rip_common.urdf_writer import to_urdf
 
 _OWN_RIG_KEYS = ("urdf", "calibrated", "measured", "identified")
-_SWING_KEYS = ("natural_frequency_rad_s", "coupling")
 
 Vector = tuple[float, float, float]
 
@@ -216,21 +215,21 @@ class Rig(Settings):
         """By the keys of `Identified`: its settled values, and failing those set-up's."""
         of_setup = self.measured.model_dump(exclude_none=True) if self.measured else {}
         of_identify = self.identified.settled_values if self.identified else {}
-        return {key: of_setup[key] for key in _SWING_KEYS if key in of_setup} | of_identify
+        return {key: of_setup[key] for key in SWING_KEYS if key in of_setup} | of_identify
 
     @property
     def description(self) -> str:
         """Words for the rig that a simulation of this one really is, to follow "on" or "for"."""
         servo = self.motor.model
         with_servo = "" if servo == ServoConfig().model else f" with an {servo}"
-        known = [key for key in _SWING_KEYS if key in self.measured_values]
+        known = [key for key in SWING_KEYS if key in self.measured_values]
         if not known:
             drawn = f"{self.name}{with_servo}, from its URDF"
             words = drawn if self.urdf else f"the reference rig{with_servo}"
             return f"{words}, with some identified values" if self.measured_values else words
         identified = self.identified and set(known) <= self.identified.settled_values.keys()
         words = f"{self.name}{with_servo}, as {'identified' if identified else 'measured by setup'}"
-        if len(known) == len(_SWING_KEYS):
+        if len(known) == len(SWING_KEYS):
             return words
         missing = "natural frequency" if known == ["coupling"] else "coupling"
         return f"{words}, but with the {'URDF' if self.urdf else 'reference rig'}'s {missing}"
@@ -288,7 +287,7 @@ class Rig(Settings):
         identified = self.identified
         if identified:
             outdated = {
-                key: estimate.model_copy(update={"settled": False})
+                key: estimate.unsettled()
                 for key, estimate in identified.estimates.items()
                 if key.startswith("servo_")
             }

@@ -36,7 +36,7 @@ from rip_lab.identification.residual import residual_of
 from rip_lab.twin import environment
 from rip_lab.twin.environment import EnvState, ResidualTorque
 from rip_lab.twin.episodes import (
-    START_TILT_RAD,
+    RECIPE_TILT_RAD,
     Episodes,
     StepNoise,
     draw_episodes,
@@ -66,9 +66,9 @@ class Twins:
             replace(ranges, varied_tasks=False), rig, options.randomisation_width
         )
         self._is_published = options.preset == "published"
-        usual_rad = START_TILT_RAD if self._is_published else _RESET_TILT_RAD
+        usual_rad = RECIPE_TILT_RAD if self._is_published else _RESET_TILT_RAD
         tilt_rad = usual_rad if options.start_tilt_rad is None else options.start_tilt_rad
-        self._start_share = tilt_rad / START_TILT_RAD
+        self._start_share = tilt_rad / RECIPE_TILT_RAD
         self._residual = residual_of(rig.identified) if options.preset == "default" else None
         self._random = np.random.default_rng(0)
         self._spares = self._used = max(count, _LEAST_DRAWN)

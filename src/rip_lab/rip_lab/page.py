@@ -20,6 +20,7 @@ from plotly.offline import get_plotlyjs
 
 from rip_common.files import write_atomically
 
+NO_FINDINGS = "Nothing looks wrong."
 MAX_POINTS = 32_000
 _COLOURS = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#64748b")
 _STYLES: dict[str, dict[str, Any]] = {
@@ -42,7 +43,6 @@ class Finding:
 class Findings:
     title: str
     findings: Sequence[Finding]
-    otherwise: str = "Nothing looks wrong."
     caption: str = ""
 
 
@@ -124,6 +124,7 @@ Block = Verdict | Findings | Tiles | Table | Listing | Plot | HeatMap
 
 def write_page(path: Path, title: str, subtitle: str, blocks: Sequence[Block]) -> None:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.globals["no_findings"] = NO_FINDINGS
     figure = partial(_figure, colours=_colours(blocks))
     environment.filters.update(kind=lambda block: type(block).__name__, figure=figure)
     template = environment.from_string((files("rip_lab") / "page.html").read_text("utf-8"))
@@ -132,16 +133,16 @@ def write_page(path: Path, title: str, subtitle: str, blocks: Sequence[Block]) -
 
 
 def keep_extremes(values: NDArray[Any], max_points: int = MAX_POINTS) -> NDArray[np.intp]:
-    """Indices of each stretch's lowest value, its highest and a NaN: no spike or break is lost."""
+    """Indices of each bin's lowest value, its highest and a NaN: no spike or break is lost."""
     if len(values) <= max_points:
         return np.arange(len(values))
     length = -(-len(values) // (max_points // 3 - 1))
-    stretches = np.pad(values, (0, -len(values) % length), "edge").reshape(-1, length)
-    missing = np.isnan(stretches)
+    bins = np.pad(values, (0, -len(values) % length), "edge").reshape(-1, length)
+    missing = np.isnan(bins)
     starts = np.arange(0, len(values), length)
     kept = [
-        starts + np.where(missing, np.inf, stretches).argmin(axis=1),
-        starts + np.where(missing, -np.inf, stretches).argmax(axis=1),
+        starts + np.where(missing, np.inf, bins).argmin(axis=1),
+        starts + np.where(missing, -np.inf, bins).argmax(axis=1),
         (starts + missing.argmax(axis=1))[missing.any(axis=1)],
     ]
     return np.asarray(np.unique(np.concatenate([[0, len(values) - 1], *kept])), np.intp)

@@ -15,7 +15,7 @@ _FALL_S = 0.12
 _FINAL_TILTS_RAD = (0.02, 0.05, 0.12)
 _LEAST_ANSWER = 0.001
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def _handedness_from_tilt(policy: Policy, contract: Contract) -> Handedness | None:
@@ -37,8 +37,8 @@ def _handedness_from_tilt(policy: Policy, contract: Contract) -> Handedness | No
 
 def contract_with_handedness(policy: Policy) -> Contract:
     """The policy's contract, with the handedness found out if it is not stated."""
-    hand = policy.contract.hand or _handedness_from_tilt(policy, policy.contract)
-    return policy.contract.model_copy(update={"hand": hand})
+    handedness = policy.contract.hand or _handedness_from_tilt(policy, policy.contract)
+    return policy.contract.model_copy(update={"hand": handedness})
 
 
 def contract_for_rig(policy: Policy, rig_handedness: Handedness | None) -> Contract:
@@ -47,16 +47,16 @@ def contract_for_rig(policy: Policy, rig_handedness: Handedness | None) -> Contr
     name = policy.path.name
     evidence = "is for" if policy.contract.hand else "answers a tilt as if it were for"
     if contract.hand is None:
-        _log.warning(
+        log.warning(
             f"{name} does not answer a tilt clearly: its handedness is unknown. It runs as it is."
         )
     elif rig_handedness is None and contract.hand == "mirrored":
-        _log.warning(
+        log.warning(
             f"{name} {evidence} a mirrored rig, and this rig's handedness has not been measured. "
             "It runs as it is, and may drop the pole. After rip setup it is mirrored where needed."
         )
     elif rig_handedness not in (None, contract.hand):
-        _log.info(
+        log.info(
             f"{name} {evidence} a rig of the other handedness, so it is mirrored for this one."
         )
         return contract.mirrored()

@@ -14,12 +14,12 @@ from rip_common.estimation.clock import Floats
 from rip_common.estimation.pole_equation import terms
 from rip_common.estimation.regression import smooth
 from rip_common.estimation.resampling import Signals, resample
-from rip_common.identified import Identified
+from rip_common.identified import SWING_KEYS, Identified
 from rip_common.signals import State
 from rip_common.tick import Ticks
 from rip_common.timing import TICK_S
 
-_NEEDED = {"natural_frequency_rad_s", "coupling", "imu_delay_s"}
+_NEEDED = {*SWING_KEYS, "imu_delay_s"}
 _BLOCK_TICKS = 200
 _BLOCK_S = _BLOCK_TICKS * TICK_S
 _MARGIN_S = 0.12  # for the IMU's delay

@@ -74,7 +74,7 @@ def _outdated_estimates(rig: Rig, swing: dict[str, float], old_servo_model: str)
     )
     is_other_servo = old_servo_model != rig.motor.model
     return {
-        key: {**rig.identified.estimates[key].model_dump(), "settled": False}
+        key: rig.identified.estimates[key].unsettled().model_dump()
         for key in settled
         if key != "imu_delay_s" and (is_other_servo if key.startswith("servo_") else is_other_pole)
     }

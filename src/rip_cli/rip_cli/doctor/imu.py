@@ -7,11 +7,12 @@ import numpy as np
 
 from rip_cli.doctor.result import CheckResult, judge
 from rip_cli.doctor.stream import WATCH_S, judge_delivery, judge_rate
+from rip_common.health import LOW_BATTERY_PERCENT
 from rip_common.rig import Rig
 from rip_common.signals import PoleSample, shortest_angle
 from rip_drivers.ebimu import fusion
 from rip_drivers.ebimu.console import FACTORY_BAUD_RATES
-from rip_drivers.ebimu.driver import LOW_BATTERY_PERCENT, EbimuDriver
+from rip_drivers.ebimu.driver import EbimuDriver
 from rip_drivers.ebimu.frames import Layout
 from rip_drivers.ebimu.survey import FAST_IDS, ImuSurvey, survey_imu
 

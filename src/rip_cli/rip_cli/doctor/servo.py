@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rip_cli.doctor.ports import INSTALL_RULES
 from rip_cli.doctor.result import CheckResult, judge
 from rip_cli.doctor.tick import check_tick
+from rip_common.health import HOT_MARGIN_C
 from rip_common.ports import Host, Port
 from rip_common.rig import ServoConfig
 from rip_common.servo_model import SPECS_BY_NUMBER, ServoSpec
@@ -12,7 +13,6 @@ from rip_control.link import LONGEST_ROUND_TRIP_PERIODS
 from rip_drivers.dynamixel import configuration
 from rip_drivers.dynamixel import registers as reg
 from rip_drivers.dynamixel.bus import Bus, Identity
-from rip_drivers.dynamixel.driver import HOT_MARGIN_C
 from rip_drivers.dynamixel.survey import (
     LEAST_FAST_BAUD,
     answers_reads,

@@ -5,7 +5,7 @@ import math
 
 from rip_common.errors import RipError
 from rip_common.faults import Code
-from rip_common.health import Health
+from rip_common.health import HOT_MARGIN_C, Health
 from rip_common.ports import Host, Port, PortLostError, listen, pause
 from rip_common.rig import ServoConfig
 from rip_common.servo_model import SERVO_SPECS, W210
@@ -22,7 +22,6 @@ from rip_drivers.servo.travel import BLOCKED_TRAVEL_RAD
 
 log = logging.getLogger(__name__)
 
-HOT_MARGIN_C = 10
 _HALF_TURN = reg.COUNTS_PER_TURN // 2
 _RAD_PER_COUNT = math.tau / reg.COUNTS_PER_TURN
 _BRAKE_S = 0.1

@@ -6,7 +6,7 @@ import statistics
 
 from rip_common.errors import RipError
 from rip_common.faults import Code
-from rip_common.health import Health
+from rip_common.health import LOW_BATTERY_PERCENT, Health
 from rip_common.ports import Host, PortLostError, arrivals
 from rip_common.rig import ImuConfig
 from rip_common.signals import PoleSample
@@ -18,7 +18,6 @@ from rip_drivers.ebimu.diagnosis import explain_silent_imu
 from rip_drivers.ebimu.frames import Frame, Layout
 from rip_drivers.imu.base import ImuReading, PoleSensor
 
-LOW_BATTERY_PERCENT = 30  # where the sensor's own LED starts to blink
 _PERIOD_MS = 2
 _CLOCK_WRAP_MS = 60_000
 _RESUME_S = 1.2  # data pauses for about 0.5 s after a command

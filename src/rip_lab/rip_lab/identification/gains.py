@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rip_common.identified import SWING_KEYS
 from rip_common.rig import Rig
 from rip_common.velocity_pi import feedback_response
 
@@ -13,7 +14,7 @@ _MOST_I_GAIN = 16383
 _I_STEPS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0)  # times the measured I gain
 # The peak of the sensitivity: at least 3 times gain margin and 39° phase margin.
 MAX_SENSITIVITY = 1.5
-_NEEDED = {"natural_frequency_rad_s", "coupling", "servo_lag_s", "servo_p_scale"}
+_NEEDED = {*SWING_KEYS, "servo_lag_s", "servo_p_scale"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ def advise_gains(rig: Rig) -> Gains | None:
         return None
     usual_p = rig.servo_model.spec.default_gains["velocity_p_gain"]
     choices = [
-        rate_gains(rig, round(p * usual_p), min(round(i * measured.velocity_i_gain), _MOST_I_GAIN))
+        assess_gains(
+            rig, round(p * usual_p), min(round(i * measured.velocity_i_gain), _MOST_I_GAIN)
+        )
         for p in _P_STEPS
         for i in _I_STEPS
     ]
@@ -43,7 +46,7 @@ def advise_gains(rig: Rig) -> Gains | None:
     return min(calm, key=lambda each: (each.lag_s, abs(each.p - measured.velocity_p_gain)))
 
 
-def rate_gains(rig: Rig, p_gain: int, i_gain: int) -> Gains:
+def assess_gains(rig: Rig, p_gain: int, i_gain: int) -> Gains:
     """The worse of the loaded servo and the bare one, which is what it drives in its backlash."""
     model, frequency_rad_s = rig.servo_model, np.geomspace(1, 1500, 400)
     controller = feedback_response(model.kp(p_gain), model.ki(i_gain), frequency_rad_s)

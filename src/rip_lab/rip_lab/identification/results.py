@@ -11,6 +11,7 @@ import numpy as np
 
 from rip_common.estimation.clock import Floats
 from rip_common.files import write_atomically
+from rip_common.identified import SWING_KEYS
 from rip_common.rig import Rig
 from rip_common.timing import TICK_S
 from rip_common.urdf_writer import to_urdf
@@ -127,7 +128,7 @@ class Results:
         detail = f"It explains {100 * best.pole.explained:.1f} % of the pole's held-out motion."
         if not self.fit.physics.is_good:
             return page.Verdict("The model does not fit this motion", detail, "bad")
-        if {"natural_frequency_rad_s", "coupling"} <= self.fit.identified.settled_values.keys():
+        if set(SWING_KEYS) <= self.fit.identified.settled_values.keys():
             return page.Verdict("The model fits this motion", detail, "good")
         return page.Verdict("The motion gives only rough values", detail)
 

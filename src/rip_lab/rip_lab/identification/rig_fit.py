@@ -130,7 +130,7 @@ def fit_rig(ticks: Ticks, rig: Rig, *, residual: bool = False) -> RigFit:
     estimates |= _estimates(servo_fit.PRIORS, servo, hanging=segments.hanging)
     if not physics.is_good:
         # A narrow interval is worth nothing round a model that fails on data that it never saw.
-        estimates = {key: e.model_copy(update={"settled": False}) for key, e in estimates.items()}
+        estimates = {key: each.unsettled() for key, each in estimates.items()}
     identified = Identified.model_validate(estimates | rig.motor.gains | {"residual": network})
     tilt = estimate(*pole.base_tilt_rad, tolerance=_TILT_SETTLED_RAD) if segments.hanging else None
     return RigFit(identified, handedness, tilt, segments, dropped, physics, with_residual)

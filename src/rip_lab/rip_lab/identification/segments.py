@@ -34,7 +34,7 @@ _HELD_OUT_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Segments:
-    """Equal stretches of a run, each fitted from a start of its own.
+    """Equal parts of a run, each fitted from a start of its own.
 
     Signals have one row a tick and one column a segment, and include the lead and margins.
     """
@@ -103,13 +103,13 @@ def cut(ticks: Ticks, *, has_encoder: bool = False) -> Segments:
     if len(starts) < _MIN_SEGMENTS:
         raise RipError(TOO_LITTLE_MOTION)
 
-    def liveliness(start: _Start) -> float:
+    def excitation(start: _Start) -> float:
         """Before as well as during, which favours the recovery from a tap over the tap itself."""
         goals = start.spell.command_rad_s[max(start.tick - LEAD_TICKS, 0) : start.tick + length]
         return min(float(half.std()) for half in np.array_split(goals, 2))
 
     starts = [
-        starts[i] for i in np.sort(np.argsort(list(map(liveliness, starts)))[-_MAX_SEGMENTS:])
+        starts[i] for i in np.sort(np.argsort(list(map(excitation, starts)))[-_MAX_SEGMENTS:])
     ]
     signals = np.stack([_signals(start, length) for start in starts], -1)
     # The twin's single precision cannot hold an arm that has drifted round for minutes.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rip_common.identified import SWING_KEYS
 from rip_common.linear_model import INPUTS, STATES, LinearModel, linearize
 from rip_common.rig import Rig
 from rip_common.timing import TICK_S
@@ -14,7 +15,6 @@ from rip_lab.identification.summary import label
 _TITLE = "Linear model"
 _NONE = "None: this data does not settle the natural frequency and the coupling."
 _INPUT = INPUTS["velocity"]
-_POLE_KEYS = ("natural_frequency_rad_s", "coupling")
 
 
 def as_json(rig: Rig) -> dict[str, Any] | None:
@@ -45,7 +45,7 @@ def as_tables(rig: Rig) -> Iterator[page.Table]:
 
 def _models(rig: Rig) -> dict[str, LinearModel]:
     """None where it would be the reference rig's."""
-    if not set(_POLE_KEYS) <= rig.measured_values.keys():
+    if not set(SWING_KEYS) <= rig.measured_values.keys():
         return {}
     return {
         "x' = A x + B u": linearize(rig),
@@ -58,7 +58,7 @@ def _note(rig: Rig) -> str:
         return _NONE
     typical = "" if "servo_lag_s" in rig.measured_values else " The servo's lag is a typical one."
     settled = rig.identified.settled_values if rig.identified else {}
-    earlier = " and ".join(label(key).lower() for key in _POLE_KEYS if key not in settled)
+    earlier = " and ".join(label(key).lower() for key in SWING_KEYS if key not in settled)
     source = f" It takes the {earlier} from rip setup, not from this data." if earlier else ""
     return f"About upright, with x = [{', '.join(STATES)}] and u = {_INPUT}.{source}{typical}"
 

@@ -81,7 +81,7 @@ class _Reader:
     def __init__(self, path: Path, observations: bool) -> None:
         self._recording = Recording(path)
         self._observations = observations
-        self._stretches: list[tuple[bytearray, np.dtype[Any]]] = []  # of one width each
+        self._parts: list[tuple[bytearray, np.dtype[Any]]] = []  # of one width each
         self._tick_bytes = bytearray()  # the last of those
         self._tick_count = 0
         self._dtype = _BARE_TICK
@@ -131,8 +131,8 @@ class _Reader:
                 )
             reasons = " ".join([f"{recording.path} holds no ticks.", *recording.damage])
             raise RipError(f"{reasons} Record again, with the sensor sending.")
-        stretches = [np.frombuffer(*each) for each in self._stretches]
-        recording.ticks = concatenate_ticks(stretches) if stretches[1:] else stretches[0]
+        parts = [np.frombuffer(*each) for each in self._parts]
+        recording.ticks = concatenate_ticks(parts) if parts[1:] else parts[0]
         self._place_switches()
         if not any(each.values for each in recording.parameters):
             recording.parameters = []
@@ -242,18 +242,18 @@ class _Reader:
             self._recording.started_ns = time_ns
         # In a batch, padding can make two widths the same size.
         if (shape := (len(body), body[_WIDTH_BYTES])) != self._tick_shape:
-            self._start_stretch(body)
+            self._start_part(body)
             self._tick_shape = shape
         size = self._dtype.itemsize
         self._tick_bytes += body[:size].ljust(size, b"\0")
         self._tick_count += 1
 
-    def _start_stretch(self, body: bytes) -> None:
+    def _start_part(self, body: bytes) -> None:
         head = np.frombuffer(body.ljust(_BARE_TICK.itemsize), _BARE_TICK, count=1)
         width = int(head["observation_width"][0])
         if width > len(body) or not 0 <= len(body) - records.tick_size(width) < 8:
             raise RipError(f"The ticks in {self._recording.path} are not rip's. {_ADVICE}")
         self._dtype = tick_dtype(width if self._observations else 0)
-        if self._observations or not self._stretches:
+        if self._observations or not self._parts:
             self._tick_bytes = bytearray()
-            self._stretches.append((self._tick_bytes, self._dtype))
+            self._parts.append((self._tick_bytes, self._dtype))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rip_common.errors import RipError
-from rip_common.rig_file import load_rig
+from rip_common.rig import Rig
 from rip_common.signals import State
 from rip_lab import page
 from rip_lab.recording import Recording, read_recording
@@ -18,7 +18,6 @@ from rip_lab.report.replay import Replay, replay
 
 _HEADLINES = ("duration_s", "balancing_s", "falls", "tilt_rms_rad", "rate_hz", "latency_p99_s")
 _MAX_ROWS = 200
-_HEALTHY = "Nothing looks wrong."
 _TABLES = (
     (
         "Episode figures",
@@ -49,7 +48,7 @@ class Report:
             _ = recording.rig
         except RipError as error:  # a later rip's, say; the ticks are still worth reading
             recording.damage.append(f"The rig is taken to be the reference rig. {error}")
-            recording.rig = load_rig(None)
+            recording.rig = Rig()
         run, replayed = (
             Analysis(recording),
             replay(recording, policy, overrides) if policy else None,
@@ -94,7 +93,7 @@ class Report:
         for each in self.findings.values():
             lines += ["", f"  {each.title}.", f"    {each.evidence}", f"    Next: {each.next_step}"]
         if not self.findings:
-            lines.append(f"  {_HEALTHY}")
+            lines.append(f"  {page.NO_FINDINGS}")
         if self.caveat:
             lines += ["", f"  {self.caveat}"]
         if self.replay:
@@ -119,9 +118,7 @@ def write_report(path: Path, reports: Sequence[Report]) -> None:
 def _blocks(reports: dict[str, Report]) -> Iterator[page.Block]:
     runs = {prefix: report.run for prefix, report in reports.items()}
     for prefix, report in reports.items():
-        yield page.Findings(
-            f"{prefix}Findings", list(report.findings.values()), _HEALTHY, report.caveat
-        )
+        yield page.Findings(f"{prefix}Findings", list(report.findings.values()), report.caveat)
         yield page.Tiles(report.headlines())
     if len(runs) > 1:
         yield _differences(*(run.recording for run in runs.values()))

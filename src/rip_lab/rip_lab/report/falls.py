@@ -26,7 +26,7 @@ _TAP_RAD = 0.08
 _LINEAR_RAD = math.radians(25)  # beyond this, a policy may do anything
 _CLEAR_CORRELATION = 0.3
 
-Verdict = Literal["knocked", "driven away", "not caught", "unknown"]
+FallCause = Literal["knocked", "driven away", "not caught", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Fall:
     """One fall, and its cause."""
 
     time_s: float
-    verdict: Verdict
+    verdict: FallCause
     fit: PoleFit | None = None  # to the fall and the time before it, unless a push swayed it
     push: Push | None = None
 
@@ -76,7 +76,7 @@ def examine(spell: Signals, fall_s: float, expected_frequency_rad_s: float) -> F
     push_rad = push.size_rad_s / frequency_rad_s
     # A slow push against the fall is a hand that holds the pole.
     is_along = push_rad * spell.pole_rad[count - 1] > 0 or push.duration_s < _SHARP_S
-    verdict: Verdict = "unknown"
+    verdict: FallCause = "unknown"
     if abs(push_rad) > _KNOCK_RAD and is_along:
         verdict = "knocked"
     elif equation:
@@ -104,8 +104,8 @@ def _largest_push(spell: Signals, equation: PoleEquation, part: slice) -> Push:
         return np.asarray(values[steps:] - values[:-steps])
 
     def sure_sizes(steps: int) -> Floats:
-        doubt_rad_s = _MODEL_ERROR * np.abs(changes(explained_rad_s, steps))
-        sizes = np.abs(changes(left_rad_s, steps)) - doubt_rad_s
+        uncertainty_rad_s = _MODEL_ERROR * np.abs(changes(explained_rad_s, steps))
+        sizes = np.abs(changes(left_rad_s, steps)) - uncertainty_rad_s
         return np.where(seen[steps:] & seen[:-steps], sizes, 0.0)
 
     sizes = np.array([sure_sizes(n).max() for n in range(1, min(_PUSH_STEPS, len(left_rad_s)))])

@@ -26,7 +26,7 @@ _OTHER_DELAY_S, _WORSE_FIT = 0.012, 4.0
 _DRIVING_PER_S = -1.0
 _LEAST_TURNING_S = 1.5
 _STUCK_RAD_S, _STUCK_STEPS = 0.01, 25
-_BIAS_WIDTH_S, _BIAS_DOUBT_RAD = 1.0, math.radians(0.25)
+_BIAS_WIDTH_S, _BIAS_UNCERTAINTY_RAD = 1.0, math.radians(0.25)
 _RATTLE_WIDTH_S, _RATTLE_STEPS = 0.03, 125
 _RATTLE_RAD_S2, _RATTLE_EXPLAINED = 20.0, 0.85
 
@@ -155,8 +155,8 @@ def tilt_bias_rad(spells: Sequence[Signals]) -> float | None:
     if len(means_rad) * TICK_S < _BIAS_WIDTH_S:
         return None
     low, middle, high = np.percentile(means_rad, [25, 50, 75]).tolist()
-    doubt_rad = (high - low) / math.sqrt(len(means_rad) * TICK_S / _BIAS_WIDTH_S)
-    return middle if doubt_rad < max(_BIAS_DOUBT_RAD, abs(middle) / 2) else None
+    uncertainty_rad = (high - low) / math.sqrt(len(means_rad) * TICK_S / _BIAS_WIDTH_S)
+    return middle if uncertainty_rad < max(_BIAS_UNCERTAINTY_RAD, abs(middle) / 2) else None
 
 
 def backlash_time_s(spells: Sequence[Signals]) -> float:

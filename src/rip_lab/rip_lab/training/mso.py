@@ -5,7 +5,6 @@ and then improves the policy at the latents found. Other rigs stay at their firs
 the policy is good before any search too. The update is `refine`'s, where the paper uses ARS.
 """
 
-import math
 import random
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -79,11 +78,11 @@ def train(problem: TrainingProblem, start: PolicyNetwork, rounds: int) -> Iterat
         bounds = np.array([each(np.vstack([bounds, latents]), 0) for each in (np.min, np.max)])
         batches = generator.permutation(len(latents)).reshape(-1, _BATCH)
         for batch in batches:
-            schedule = (1 + math.cos(math.pi * step / (rounds * len(batches)))) / 2
+            schedule = refine.cosine_schedule(step, rounds * len(batches), _WARM_UP_STEPS)
             step += 1
             network, optimiser_state = _update(
                 *(network, optimiser_state, np.float32(latents[batch].T), _some(episodes, batch)),
-                *(noises[step % _NOISE_BANKS], schedule * min(step / _WARM_UP_STEPS, 1), objective),
+                *(noises[step % _NOISE_BANKS], schedule, objective),
             )
         network = jax.tree.map(np.asarray, network)
         yield Checkpoint("MSO", for_reference_rig(network), as_latent_model(network, bounds))

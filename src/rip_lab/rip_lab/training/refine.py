@@ -37,8 +37,7 @@ def train(
     # The features have unit size, so this is how large the actions are.
     peak_rate = _LEARNING_RATE * float(np.linalg.norm(network.weights.direct))
     for iteration in range(iterations):
-        schedule = (1 + math.cos(math.pi * iteration / iterations)) / 2
-        schedule *= min((iteration + 1) / _WARM_UP_ITERATIONS, 1)
+        schedule = cosine_schedule(iteration, iterations, _WARM_UP_ITERATIONS)
         episodes, noise = problem.draw(HORIZON_TICKS, _EPISODES)
         network, optimiser_state = jax.block_until_ready(
             _update(
@@ -47,6 +46,11 @@ def train(
             )
         )
         yield Checkpoint("refining", network)
+
+
+def cosine_schedule(step: int, steps: int, warm_up_steps: int) -> float:
+    """The learning rate's share of its peak. Unlike Optax's, it decays during warm-up too."""
+    return (1 + math.cos(math.pi * step / steps)) / 2 * min((step + 1) / warm_up_steps, 1)
 
 
 def action_gradients(

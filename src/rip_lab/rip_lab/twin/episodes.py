@@ -22,7 +22,7 @@ SENSOR_NOISE_STD = Motion(
     pole_rad=0.000435, pole_rate_rad_s=0.005, arm_rad=0.0, arm_rate_rad_s=0.01
 )
 
-START_TILT_RAD = math.radians(20)  # the published recipe's
+RECIPE_TILT_RAD = math.radians(20)  # the published recipe starts within this
 
 _LONG_DELAY_SHARE = 0.5
 _HIGH_GAIN_SCALE = 1.3
@@ -157,7 +157,7 @@ def draw_episodes(ranges: Ranges, random: np.random.Generator, count: int) -> Ep
         current_mode=current_mode if is_torque else None,
         top_speed_rad_s=ranges.top_speed_rad_s,
         nominal_lag_s=ranges.nominal_lag_s,
-        start=Motion(draw.within(START_TILT_RAD), draw.within(0.5), arm_rad, draw.within(0.5)),
+        start=Motion(draw.within(RECIPE_TILT_RAD), draw.within(0.5), arm_rad, draw.within(0.5)),
         start_goal_rad_s=zero,
         command_lag_s=command_lag_s,
         action_delay=delay_weights(

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any, Literal
 
-from rip_common.identified import Estimate
+from rip_common.identified import SWING_KEYS, Estimate
 from rip_common.mechanics import GRAVITY_M_S2
 from rip_common.rig import Rig
 from rip_lab.twin.randomisation import RECIPE, RECIPE_LAG_S, Ranges, Span
@@ -100,7 +100,7 @@ def _identified(ranges: Ranges, rig: Rig) -> Ranges:
         )
         if key in settled
     }
-    if {"natural_frequency_rad_s", "coupling"} <= settled.keys():
+    if set(SWING_KEYS) <= settled.keys():
         changes["mass_scale"] = 0.98, 1.02
     if "servo_lag_s" in settled:
         low, high = _scale(settled["servo_lag_s"], floor=0.15, ceiling=0.6)

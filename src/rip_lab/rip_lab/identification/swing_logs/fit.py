@@ -62,10 +62,10 @@ def _fit_table(table: Columns, options: LogOptions) -> LogFit:
             return _of_moving_arm(best, time_name, options)
         drives = [each for name, each in tracks.items() if says(name, columns.DRIVE_WORDS)]
         if known_arms:
-            held, doubt = disturbances.fit_beside_arms(poles, arms)
-            return _of_held_arm(held, time_name, doubt, is_arm_logged=True)
-    held, doubt = disturbances.fit_beside_unknown_columns(poles, arms, drives)
-    return _of_held_arm(held, time_name, doubt, is_arm_logged=False)
+            held, arm_share = disturbances.fit_beside_arms(poles, arms)
+            return _of_held_arm(held, time_name, arm_share, is_arm_logged=True)
+    held, arm_share = disturbances.fit_beside_unknown_columns(poles, arms, drives)
+    return _of_held_arm(held, time_name, arm_share, is_arm_logged=False)
 
 
 def _timed(table: Columns, options: LogOptions) -> tuple[str | None, dict[str, Track]]:

@@ -100,8 +100,8 @@ def _in_likeliest_unit(track: Track) -> HeldArmFit | None:
         unit: (swing.scatter + swing.size_effect + 0.001) * (most / swing.turns) ** 2
         for unit, swing in swings.items()
     }
-    doubts = {"turns": 3.0, track.named_unit or "rad": 1.0 if track.named_unit else 1.5}
-    unit = min(swings, key=lambda each: doubts.get(each, 2.0) * misfits[each])
+    penalties = {"turns": 3.0, track.named_unit or "rad": 1.0 if track.named_unit else 1.5}
+    unit = min(swings, key=lambda each: penalties.get(each, 2.0) * misfits[each])
     fit = HeldArmFit(track, unit, swings[unit])
     is_tiny = unit == "deg" and np.ptp(track.values) < LEAST_SWING_DEG and "rad" in sizes_rad
     if is_tiny and not track.named_unit:

@@ -36,10 +36,10 @@ _MOST_PERIODS = 120
 _COUPLINGS = (0.05, 8.0)  # of any rig that can be built
 _LEAST_EXPLAINED = 0.95
 _BLOCKS = 8
-_WHIRL_DOUBT = 0.05  # no pole is quite a thin rod
+_WHIRL_UNCERTAINTY = 0.05  # no pole is quite a thin rod
 # Of the frequency and the coupling: a base a little off level, columns read at different times.
 _SYSTEMATIC_SHARES = np.array([0.003, 0.0, 0.0, 0.02])
-_MOST_FREQUENCY_DOUBT, _MOST_COUPLING_DOUBT = 0.08, 0.3
+_MOST_FREQUENCY_ERROR, _MOST_COUPLING_ERROR = 0.08, 0.3
 _CART_SCALE = 1e-3  # makes the whirl vanish, which a cart does not have
 
 
@@ -135,12 +135,12 @@ def _values_and_half_widths(signals: Signals, usual: PoleEquation) -> tuple[Floa
     values = (one + other) / 2
     whirl = np.mean(np.gradient(signals.arm_rad, TICK_S)[signals.measured] ** 2)
     systematic = _SYSTEMATIC_SHARES * values
-    systematic[0] += _WHIRL_DOUBT * whirl / (2 * values[0] + 1e-9)
+    systematic[0] += _WHIRL_UNCERTAINTY * whirl / (2 * values[0] + 1e-9)
     spreads = jackknife_half_widths(np.array(left_out)), (one - other) / 2, (one - sharper) / 2
     half_widths = np.linalg.norm([*spreads, systematic], axis=0)
     # One step of the arm shows the coupling, though not how sure that is.
-    sees_coupling = abs(one[3] - other[3]) / 2 < _MOST_COUPLING_DOUBT * values[3]
-    sees_frequency = half_widths[0] < _MOST_FREQUENCY_DOUBT * values[0]
+    sees_coupling = abs(one[3] - other[3]) / 2 < _MOST_COUPLING_ERROR * values[3]
+    sees_frequency = half_widths[0] < _MOST_FREQUENCY_ERROR * values[0]
     return (values, half_widths) if sees_coupling and sees_frequency else None
 
 

@@ -74,7 +74,7 @@ def unjudged(run: Analysis) -> list[str]:
     subjects = [words for key, words in _JUDGED_BY.items() if run.figures[key] is None]
     if is_in_current_mode(run.recording):  # which no further taps would show
         subjects.remove(_JUDGED_BY["servo_lag_s"])
-    if run.recording.rig.imu.counts_per_turn:  # an encoder has none
+    if run.has_encoder:  # an encoder has none
         subjects.remove(_JUDGED_BY["gyro_bias_rad_s"])
     return subjects + ["the devices' heat and supply"] * (not run.recording.diagnostics)
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from rip_common.health import LOW_BATTERY_PERCENT
 from rip_lab.page import Finding
 from rip_lab.report.analysis import Analysis
 from rip_lab.report.findings.evidence import RETRAIN, reported
@@ -17,7 +18,6 @@ _TILT_BIAS_RAD = 2 * Ranges.pole_bias_rad
 _GROSS_BIAS_RAD = math.radians(3)  # all that a fall can show
 _MISSED_SHARE, _LEAST_MISSED = 0.03, 5
 _LONG_GAP_S, _GAP_TO_FALL_S = 0.04, 1.0
-_LOW_BATTERY_PERCENT = 30
 
 
 def wrong_gyro(run: Analysis) -> Finding | None:
@@ -100,7 +100,7 @@ def bunched_frames(run: Analysis) -> Finding | None:
 
 def low_battery(run: Analysis) -> Finding | None:
     _, percent = reported(run, "battery_percent")
-    if percent.min(initial=100) >= _LOW_BATTERY_PERCENT:
+    if percent.min(initial=100) >= LOW_BATTERY_PERCENT:
         return None
     evidence = f"It was down to {percent.min():.0f} %."
     return Finding("The IMU's battery is low", evidence, "Charge it.")

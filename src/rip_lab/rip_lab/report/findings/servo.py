@@ -3,6 +3,7 @@
 import numpy as np
 
 from rip_common.faults import Code
+from rip_common.health import HOT_MARGIN_C
 from rip_lab.page import Finding
 from rip_lab.report.analysis import Analysis
 from rip_lab.report.figures import faults
@@ -11,7 +12,6 @@ from rip_lab.report.findings.evidence import reported, times_in_words
 _BLOCKED_RAD_S = 0.15
 _LAG_FACTOR = 1.3
 _LOST_SHARE = 0.03
-_HOT_MARGIN_C = 10
 
 
 def blocked_arm(run: Analysis) -> Finding | None:
@@ -107,7 +107,7 @@ def low_voltage(run: Analysis) -> Finding | None:
 def hot_servo(run: Analysis) -> Finding | None:
     time_s, celsius = reported(run, "temperature_c")
     limit_c = run.recording.rig.servo_model.spec.datasheet.family.temperature_limit_c
-    if celsius.max(initial=0) < limit_c - _HOT_MARGIN_C:
+    if celsius.max(initial=0) < limit_c - HOT_MARGIN_C:
         return None
     return Finding(
         "The servo is hot",
