@@ -64,6 +64,7 @@ class ScriptedStack:
     def begin(self):
         self.calls, self.refusal, self.warning = [], "", ""
         self.has_imu = True
+        self.backlog_s = 0.0  # the next batch reaches back this far
         self.arm_rad = self.wanted_rad = 0.0
         self.enter(State.WAITING)
 
@@ -121,15 +122,16 @@ class ScriptedStack:
         self._diagnostics.publish(array)
         if not self.has_imu:
             return
-        ticks = np.zeros(5, tick_dtype(0))
-        ticks["index"] = self._count + np.arange(5)
-        ticks["time_s"] = now_s + np.arange(-4, 1) * 0.002
+        count, self.backlog_s = 5 + round(self.backlog_s / 0.002), 0.0
+        ticks = np.zeros(count, tick_dtype(0))
+        ticks["index"] = self._count + np.arange(count)
+        ticks["time_s"] = now_s + np.arange(1 - count, 1) * 0.002
         ticks["steps"], ticks["state"] = 1, self.state
-        reach_rad = np.arange(1, 6) * _PERIOD_S / 5  # the target walks at 1 rad/s
+        reach_rad = np.arange(1, count + 1) * _PERIOD_S / count  # the target walks at 1 rad/s
         walk_rad = np.clip(self.wanted_rad, self.arm_rad - reach_rad, self.arm_rad + reach_rad)
         ticks["arm_rad"] = ticks["arm_target_rad"] = walk_rad
-        self.arm_rad, self._count = walk_rad[-1], self._count + 5
-        self._ticks.publish(pack_batch(stamp_ns(now_s), [ticks[[i]].tobytes() for i in range(5)]))
+        self.arm_rad, self._count = walk_rad[-1], self._count + count
+        self._ticks.publish(pack_batch(stamp_ns(now_s), [tick.tobytes() for tick in ticks]))
 
 
 class Relay:

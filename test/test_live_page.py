@@ -15,7 +15,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from rip_msgs.msg import State
 
+from bench.page import COUNT_DRAWS
 from rip_common.request_queue import EXPIRED, EXPIRY_S
+from rip_telemetry.view.feed import WINDOW_S
 from scripted_stack import Relay, ScriptedStack
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -88,7 +90,7 @@ def tab(browser, port, *, webgl=False, **options):
         page.on("dialog", lambda dialog: errors.append(dialog.message))
         page.on("console", lambda line: "Content Security" in line.text and errors.append(line))
         page.set_default_timeout(PATIENCE_MS)
-        page.add_init_script(f"({PROBES})();" + ("" if webgl else NO_WEBGL))
+        page.add_init_script(f"({PROBES})();" + (COUNT_DRAWS if webgl else NO_WEBGL))
         page.goto(f"http://127.0.0.1:{port}")
         yield page
         assert not errors
@@ -115,6 +117,23 @@ def wait_until(page, condition):
 
 def wait_for_link(page):
     page.wait_for_function("mayAsk() && performance.now() - link.heardMs < 200")
+
+
+def set_hidden(page, is_hidden):
+    """Playwright keeps every tab in sight. So the browser would draw whatever the page asked."""
+    page.evaluate(
+        """value => {
+            Object.defineProperty(document, "hidden", { value, configurable: true });
+            document.dispatchEvent(new Event("visibilitychange"));
+        }""",
+        is_hidden,
+    )
+
+
+def draws_during(page, milliseconds):
+    page.evaluate("draws = { scene: 0, plots: 0 }")
+    page.wait_for_timeout(milliseconds)
+    return page.evaluate("draws")
 
 
 class TestWithAScriptedStack:
@@ -305,6 +324,47 @@ class TestWithAScriptedStack:
         self.stack.has_imu = True
         expect(page.get_by_test_id("tilt")).to_have_text("0.0°")
         expect(page.locator(".scene")).to_have_css("filter", "none")
+
+    def test_it_draws_only_what_has_changed_and_nothing_while_hidden(self, browser):
+        nothing = {"scene": 0, "plots": 0}
+        with tab(browser, self.view.port, webgl=True) as page:
+            page.wait_for_function("uprightness() > 0.99 && draws.scene && draws.plots")
+
+            def is_still():
+                self.stack.backlog_s = WINDOW_S
+                return draws_during(page, 700) == nothing
+
+            wait_until(page, is_still)
+            page.locator(".scene").hover()
+            page.mouse.wheel(0, 200)
+            page.wait_for_function("draws.scene")
+            wait_until(page, is_still)
+            page.evaluate("dispatchEvent(new Event('resize'))")  # clears the canvas
+            page.wait_for_function("draws.scene")
+
+            set_hidden(page, True)
+            page.evaluate("window.messages = []; socket.onAny(kind => messages.push(kind)), 0")
+            wait_until(page, lambda: is_still() and not page.evaluate("messages.splice(0)"))
+            self.stack.enter(State.BALANCING)
+            self.stack.wanted_rad = math.radians(30)
+            assert draws_during(page, page.evaluate("WATCHDOG_MS") + 200) == nothing
+            assert page.evaluate("[messages, isCovered()]") == [[], False]
+            expect(page.get_by_test_id("state")).to_have_css("color", "rgb(102, 112, 133)")
+
+            set_hidden(page, False)
+            page.wait_for_function("draws.scene && latest('Arm') === 30")
+            assert page.evaluate("line('Arm').some(([, y]) => y > 5 && y < 25)")  # the unseen move
+            expect(page.get_by_test_id("state")).to_have_css("color", "rgb(18, 137, 79)")
+
+    def test_stop_works_at_once_in_a_tab_that_has_just_been_shown(self):
+        self.balance()
+        set_hidden(self.page, True)
+        self.page.evaluate("socket.disconnect(), null")  # so that no frame can come first
+        set_hidden(self.page, False)
+        self.page.keyboard.press("Escape")
+        wait_until(self.page, lambda: "stop" in self.stack.calls)
+        self.page.evaluate("socket.sendBuffer = [], socket.connect(), null")  # the report is lost
+        expect_state(self.page, "Stopped")
 
     def test_on_a_phone_the_state_and_stop_stay_in_sight(self):
         page = self.page

@@ -11,7 +11,7 @@ from rip_telemetry.view.controls import allowed_actions, settled_target_deg
 from rip_telemetry.view.directory import StackDirectory
 from rip_telemetry.view.feed import WINDOW_S, ControllerStatus, Feed, NodeHealth
 from rip_telemetry.view.health import loop_figures
-from rip_telemetry.view.plots import ARM, TILT, trace
+from rip_telemetry.view.plots import ARM, TILT, look_alike, trace
 
 
 def ticks_from(start_s, duration_s, width=28):
@@ -140,6 +140,25 @@ def test_a_hanging_pole_is_one_line():
     ticks = ticks_from(0, 2)
     ticks["pole_rad"] = np.radians(179.9 * np.sign(np.cos(20 * ticks["time_s"])))
     assert {value for _, value in trace(ticks, TILT)} == {179.9, 180.1}
+
+
+def test_a_plot_is_drawn_again_only_if_it_would_look_different():
+    ticks = ticks_from(0, 12)
+    ticks["pole_rad"] = np.random.default_rng(0).normal(math.pi, 0.0005, len(ticks))
+
+    def scrolls_unseen(ticks, signal=TILT, age_s=0.0):
+        return look_alike(trace(ticks[:-600], signal), trace(ticks[75:-525], signal, age_s), signal)
+
+    assert scrolls_unseen(ticks)
+    assert scrolls_unseen(ticks, ARM)
+    assert not scrolls_unseen(ticks, age_s=0.6)
+    assert not scrolls_unseen(np.delete(ticks, np.s_[2000:2300]))
+    ticks["arm_rad"][-530] = math.radians(0.1)
+    assert not scrolls_unseen(ticks, ARM)
+    ticks["pole_rad"] -= math.pi  # upright, the axis is fine enough to show the noise
+    assert not scrolls_unseen(ticks)
+    assert look_alike([], [], TILT)
+    assert not look_alike(trace(ticks, TILT), [], TILT)
 
 
 def test_loop_figures():

@@ -11,6 +11,13 @@ const STOP = { retryMs: 700, replyMs: 3000, failedMs: 1500 };
 
 const find = (selector) => document.querySelector(selector);
 
+/** Writing even the same value again would make the browser paint. */
+function change(element, properties) {
+  for (const [name, value] of Object.entries(properties)) {
+    if (element[name] !== String(value)) element[name] = value;
+  }
+}
+
 // ---- The link to the server ----
 
 let link = null; // what the latest frame said, and when it came
@@ -19,14 +26,33 @@ let watchdog;
 /** The server calls this for each frame, and sends the next when this one is painted. */
 function nextFrame(frame) {
   link = { ...frame, heardMs: performance.now() };
-  // A frozen server or link keeps the connection open.
-  clearTimeout(watchdog);
-  watchdog = setTimeout(() => cover(true), WATCHDOG_MS);
+  if (document.hidden) return reportVisibility(); // the server has not heard yet
+  restartWatchdog();
   cover(false);
+  document.body.classList.toggle("paused", false);
   followTarget(frame.targetDeg);
   followParameters(frame.sliders);
   return new Promise(requestAnimationFrame);
 }
+
+/** A frozen server or link keeps the connection open. */
+function restartWatchdog() {
+  clearTimeout(watchdog);
+  if (document.hidden) return;
+  watchdog = setTimeout(() => {
+    cover(true);
+    reportVisibility(); // in case the link lost the last report
+  }, WATCHDOG_MS);
+}
+
+/** The server sends a hidden tab nothing. */
+function reportVisibility() {
+  if (document.hidden) document.body.classList.add("paused");
+  restartWatchdog();
+  emitEvent("visibility", !document.hidden);
+}
+
+document.addEventListener("visibilitychange", () => link && reportVisibility());
 
 function cover(isLost) {
   document.body.classList.toggle("unanswered", isLost);
@@ -133,13 +159,13 @@ addEventListener("click", (event) => {
 
 const target = { isHeld: false, touchedMs: -Infinity, unsent: null };
 const isSlider = (event) => event.target.id === "arm-target";
-const showTarget = () => (find(".degrees").textContent = `${find("#arm-target").value}°`);
+const showTarget = () => change(find(".degrees"), { textContent: `${find("#arm-target").value}°` });
 
 function followTarget(degrees) {
   const slider = find("#arm-target");
   const isUsers = target.isHeld || performance.now() - target.touchedMs < TARGET_HOLD_MS;
   if (!slider || degrees === null || isUsers || inFlight.has("Arm target")) return;
-  slider.value = degrees;
+  change(slider, { value: degrees });
   showTarget();
 }
 
@@ -163,6 +189,26 @@ addEventListener("change", async (event) => {
     target.touchedMs = performance.now();
   }
 });
+
+// ---- The 3D view: NiceGUI would render it at a fixed rate, even when nothing has moved ----
+
+function renderOnlyChanges({ renderer }) {
+  const { render, setSize } = renderer;
+  let drawn;
+  renderer.setSize = (...size) => {
+    drawn = null; // it clears the canvas
+    setSize.apply(renderer, size);
+  };
+  renderer.render = (scene, camera) => {
+    const parts = [camera];
+    scene.traverse((part) => parts.push(part));
+    const numbers = parts.flatMap((p) => [...p.position, ...p.quaternion, ...(p.material?.color ?? [])]);
+    // The camera's controls leave rounding errors at each turn.
+    if (drawn?.length === numbers.length && numbers.every((n, at) => Math.abs(n - drawn[at]) < 1e-6)) return;
+    drawn = numbers;
+    render.call(renderer, scene, camera);
+  };
+}
 
 // ---- Touch: the first pixels of a scroll, before the browser claims it, would tip the 3D view ----
 

@@ -60,34 +60,41 @@ class LivePage:
                 self._health = HealthPanel()
         self._build_rig(stack.feed)
         self._show(stack.feed, time.monotonic())
-        ui.timer(1 / FRAME_RATE_HZ, self._next_frame)
+        timer = ui.timer(1 / FRAME_RATE_HZ, self._next_frame)
+        ui.on("visibility", lambda event: timer.activate() if event.args else timer.deactivate())
 
     async def _next_frame(self) -> None:
         feed, now_s = self._stack.feed, time.monotonic()
-        self._show(feed, now_s)
+        is_loading = (
+            self._scene and not feed.stale_s(now_s) and self._scene_frames < _FRAMES_TO_DRAW
+        )
+        if not (self._show(feed, now_s) or is_loading):
+            return
         frame = {
             "clockS": now_s,
             "namespace": feed.namespace,
             "targetDeg": settled_target_deg(feed.ticks),
             "sliders": [slider._asdict() for slider in feed.sliders],
         }
-        # The browser sets the pace: a slow one never falls behind, and a hidden tab is sent little.
+        # The browser sets the pace, so a slow one never falls behind.
         try:
-            await ui.run_javascript(f"nextFrame({json.dumps(frame)})", timeout=_PAINT_TIMEOUT_S)
+            script = f"nextFrame({json.dumps(frame)})"
+            is_painted = await ui.run_javascript(script, timeout=_PAINT_TIMEOUT_S)
         except TimeoutError:
             return
-        if self._scene and not feed.stale_s(now_s):
+        if is_loading and is_painted:
             self._scene_frames += 1
             if self._scene_frames == _FRAMES_TO_DRAW:
                 self._on_drawn()
 
-    def _show(self, feed: Feed, now_s: float) -> None:
+    def _show(self, feed: Feed, now_s: float) -> bool:
+        """False if there was nothing to send. The panels' turn counts, as the link's heartbeat."""
         if (feed.namespace, feed.run) != self._built:
             self._build_rig(feed)
-        ticks = feed.ticks
+        ticks, has_moved = feed.ticks, False
         if self._scene and len(ticks):
-            self._scene.pose(arm=ticks["arm_rad"][-1], pole=ticks["pole_rad"][-1])
-        if now_s >= self._panels_due_s:
+            has_moved = self._scene.pose(arm=ticks["arm_rad"][-1], pole=ticks["pole_rad"][-1])
+        if are_panels_due := now_s >= self._panels_due_s:
             self._panels_due_s = now_s + _PANEL_PERIOD_S
             status, stale_s = feed.live_status(now_s), feed.stale_s(now_s)
             self._banner.show(status, feed.has_gone_silent(now_s))
@@ -98,6 +105,7 @@ class LivePage:
         if now_s >= self._health_due_s:
             self._health_due_s = now_s + _HEALTH_PERIOD_S
             self._health.show(feed, now_s)
+        return has_moved or are_panels_due
 
     def _show_staleness(self, stale_s: float) -> None:
         if math.isinf(stale_s):

@@ -15,8 +15,12 @@ from rip_telemetry.view.feed import WINDOW_S
 _BIN_S = 0.04
 _GAP_S = 0.25
 _WRAP_MARGIN = 2.0
+_LEAST_AXIS_SPAN = 1  # in the shown unit
+_LEAST_CHANGE = 0.005  # of the axis: about half a pixel
 _DEGREES = math.degrees(1)
 _GREY, _RULE = "#667085", "#e9ecf2"
+
+Points = list[tuple[float, float | None]]
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,7 @@ def shown_values(ticks: Ticks, signal: PlottedSignal) -> NDArray[np.float64]:
     return np.where(values < _WRAP_MARGIN - signal.period / 2, values + signal.period, values)
 
 
-def trace(
-    ticks: Ticks, signal: PlottedSignal, age_s: float = 0.0
-) -> list[tuple[float, float | None]]:
+def trace(ticks: Ticks, signal: PlottedSignal, age_s: float = 0.0) -> Points:
     """Points of seconds from now and value; None breaks the line at a gap or a wrap."""
     times_s, values = ticks["time_s"], shown_values(ticks, signal)
     # Each bin keeps its largest value, so spikes survive. Bins are fixed in time, so that the
@@ -59,18 +61,31 @@ def trace(
     peaks = np.lexsort((np.abs(values), bins))[np.diff(bins, append=math.inf) > 0]
     times_s, values = (times_s[peaks] - times_s[-1] - age_s).round(3), values[peaks].round(2)
     broken = (np.diff(times_s) > _GAP_S) | (np.abs(np.diff(values)) > signal.period / 2)
-    points: list[tuple[float, float | None]] = [
-        *zip(times_s.tolist(), values.tolist(), strict=True)
-    ]
+    points: Points = [*zip(times_s.tolist(), values.tolist(), strict=True)]
     for index in np.flatnonzero(broken)[::-1]:
         points.insert(index + 1, (points[index][0], None))
     return points
+
+
+def look_alike(drawn: Points, new: Points, signal: PlottedSignal) -> bool:
+    """Whether drawing the new line would leave the picture as it is, as when a flat one scrolls."""
+    if not (drawn and new):
+        return drawn == new
+    first, second = (np.array(points, dtype=float).T for points in (drawn, new))  # None is NaN
+    if np.abs(first[0, [0, -1]] - second[0, [0, -1]]).max() > 2 * _BIN_S:
+        return False
+    on_axis = np.append(first[1], [] if signal is ARM else [0])
+    span = max(np.nanmax(on_axis) - np.nanmin(on_axis), _LEAST_AXIS_SPAN)
+    times_s = np.append(first[0], second[0])
+    old, now = (np.interp(times_s, line[0], line[1]) for line in (first, second))
+    return np.allclose(old, now, rtol=0, atol=_LEAST_CHANGE * span, equal_nan=True)
 
 
 class RollingPlot:
     def __init__(self, signal: PlottedSignal) -> None:
         self._signal = signal
         self.remark = ""
+        self._drawn: Points = []
         with ui.element("section").classes("card plot"):
             with ui.element("div").classes("heading"):
                 ui.label(signal.title)
@@ -89,7 +104,8 @@ class RollingPlot:
         self._reading.text = reading
         self._note.text = f"{turns:+d} turn{'s' * (abs(turns) > 1)}" if turns else self.remark
         points = trace(ticks, signal, stale_s) if len(ticks) and stale_s < WINDOW_S else []
-        self._chart.run_chart_method("setOption", {"series": [{"data": points}]})
+        if not look_alike(self._drawn, points, signal):
+            self._drawn = self._chart.options["series"][0]["data"] = points
 
 
 def _chart_options(signal: PlottedSignal) -> dict[str, Any]:
@@ -113,7 +129,7 @@ def _chart_options(signal: PlottedSignal) -> dict[str, Any]:
             **axis,
             "scale": signal is ARM,
             "splitNumber": 2,
-            "minInterval": 1,
+            "minInterval": _LEAST_AXIS_SPAN,
             "axisLabel": labels,
         },
         "series": [

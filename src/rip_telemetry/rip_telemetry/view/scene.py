@@ -6,11 +6,13 @@ import numpy as np
 from nicegui import ui
 from nicegui.elements.scene.scene_object3d import Object3D
 
+from rip_common.signals import shortest_angle
 from rip_common.urdf_tree import Array, numbers
 
 FRAME_RATE_HZ = 25
 _BACKGROUND = "#e6ebf3"
 _FIELD_OF_VIEW_DEG = 26
+_LEAST_TURN_RAD = np.radians(0.25)  # about half a pixel at the pole's tip
 
 
 class RigScene:
@@ -19,6 +21,7 @@ class RigScene:
     def __init__(self, urdf: str) -> None:
         self._robot = fromstring(urdf)
         self._joints: dict[str, tuple[Object3D, Array]] = {}
+        self._angles_rad: dict[str, float] = {}
         height_m = self._offset_m("arm")[2]
         reach_m = max(height_m, 1.2 * self._offset_m("pole")[0])
         self._scene = ui.scene(
@@ -28,6 +31,7 @@ class RigScene:
             fps=FRAME_RATE_HZ,
             click_events=[],
         ).classes("scene")
+        self._scene.on("init", js_handler=f"() => renderOnlyChanges(getElement({self._scene.id}))")
         with self._scene:
             self._add_link("base_link")
             # The scene's own light is nearly even, which makes round parts look flat.
@@ -39,11 +43,19 @@ class RigScene:
             duration=0,
         )
 
-    def pose(self, **angles_rad: float) -> None:
-        """By joint name."""
+    def pose(self, **angles_rad: float) -> bool:
+        """By joint name. False if no joint has turned far enough to be worth drawing."""
+        shown_rad = self._angles_rad
+        if shown_rad and all(
+            abs(shortest_angle(angle_rad - shown_rad[name])) < _LEAST_TURN_RAD
+            for name, angle_rad in angles_rad.items()
+        ):
+            return False
+        self._angles_rad = angles_rad
         for name, angle_rad in angles_rad.items():
             group, axis = self._joints[name]
             group.rotate_R(_rotation_about(axis, angle_rad).round(4).tolist())
+        return True
 
     def _offset_m(self, joint: str) -> list[float]:
         origin = self._robot.find(f"joint[@name='{joint}']/origin")

@@ -18,8 +18,8 @@ function followParameters(sliders) {
     const isUsers = row.isHeld || performance.now() - row.touchedMs < TARGET_HOLD_MS;
     if (isUsers || inFlight.has(`Setting ${name}`)) return;
     const [label, range, number] = row.children;
-    label.title = `${name}: ${first} in the file`;
-    Object.assign(range, { min: low, max: high, step, value });
+    change(label, { title: `${name}: ${first} in the file` });
+    change(range, { min: low, max: high, step, value });
     if (!row.isTyping && number.valueAsNumber !== value) number.value = value;
   });
 }
