@@ -5,9 +5,10 @@ degrees off after a swing-up. The gyro is not fooled, but it drifts. What holds 
 effect on the pole itself: with `momentum = pole' + coupling cos(pole) arm'`,
 
     momentum' = sin(pole) (stiffness - coupling arm' pole' + cos(pole) arm'²) - viscous pole'
+                - friction sign(pole')
 
 An extended Kalman filter fits the angle to that equation, together with the gyro's errors and the
-equation's two coefficients. It takes over from the sensor when the pole is below the horizontal,
+equation's coefficients. It takes over from the sensor when the pole is below the horizontal,
 or the attitude is seen to slip. Otherwise the sensor is better: it is not misled by a hand.
 """
 
@@ -20,8 +21,8 @@ from rip_common.estimation.attitude_slip import SlipDetector
 from rip_common.rig import Rig
 from rip_common.signals import ArmSample, PoleSample
 
-_ANGLE, _MOMENTUM, _BIAS, _SCALE, _COUPLING, _STIFFNESS = range(6)
-_IDENTITY = np.eye(6)
+_ANGLE, _MOMENTUM, _BIAS, _SCALE, _COUPLING, _STIFFNESS, _FRICTION = range(7)
+_IDENTITY = np.eye(7)
 _WINDOW_S = 0.0195  # the filter works on means over this long, which smooths the arm's encoder
 _LONGEST_GAP_S = 0.03  # that the gyro can bridge
 # No fusion turns its attitude against the gyro faster than this: the pole itself was moved.
@@ -34,6 +35,7 @@ _UPRIGHT_RAD, _SWINGING_RAD = 0.05, 0.2
 _UNKNOWN_RAD_S = 10.0
 _BIAS_RAD_S, _SCALE_SHARE = 0.03, 0.02
 _MEASURED_SHARE, _GUESSED_SHARE = 0.1, 0.5  # of the coefficients
+_STICKING_RAD = 0.01  # the tilt that the hinge's dry friction holds
 # Random walks, each per root of a second unless it says otherwise.
 _ANGLE_WALK_RAD, _BIAS_WALK_RAD_S, _TORQUE_WALK_RAD_S = 0.002, 0.0003, 0.1
 _SLOPE_WALK_RAD = 0.01  # per root of a radian of the arm: the base may be off level
@@ -41,6 +43,7 @@ _MODEL_SHARE = 0.1  # of each change in momentum
 # Noise of the measured momentum.
 _NOISE_RAD_S, _JITTER_SHARE, _SKEW_S = 0.06, 0.08, 0.01
 _OUTLIER_SIGMAS = 3.0
+_SLIPPING_RAD_S = 0.04
 _LEAST_TELLING_RAD_S, _LEAST_TELLING_SINE = 0.5, 0.05  # below these, noise would teach it
 
 
@@ -53,6 +56,7 @@ class PoleAngleEstimator:
         self._coupling = -mechanics.coupling if is_mirrored else mechanics.coupling
         self._stiffness_per_s2 = mechanics.natural_frequency_rad_s**2
         self._viscous_per_s = mechanics.viscous_friction_per_s
+        self._friction_rad_s2 = mechanics.dry_friction_rad_s2
         self._delay_s = rig.imu_delay_s
         self._share = _MEASURED_SHARE if "coupling" in rig.measured_values else _GUESSED_SHARE
         self._correction_rad = self._sensor_rad = 0.0
@@ -107,9 +111,9 @@ class PoleAngleEstimator:
         """`angle_rad` is the standard deviation of the sensor's angle."""
         self._detector = None
         coupling, stiffness = self._coupling, self._stiffness_per_s2
-        self._state = [pole.angle_rad, 0.0, 0.0, 1.0, coupling, stiffness]
+        self._state = [pole.angle_rad, 0.0, 0.0, 1.0, coupling, stiffness, self._friction_rad_s2]
         deviations = (angle_rad, _UNKNOWN_RAD_S, _BIAS_RAD_S, _SCALE_SHARE)
-        shares = (2 * self._share * coupling, self._share * stiffness)
+        shares = (2 * self._share * coupling, self._share * stiffness, _STICKING_RAD * stiffness)
         self._covariance = np.diag(np.square(deviations + shares))
         self._arm_rate_rad_s = 0.0
         self._open_window(arm)
@@ -128,7 +132,7 @@ class PoleAngleEstimator:
     def _filter(self, arm: ArmSample) -> None:
         """Corrects the state at the window's start by its means, and moves it to its end."""
         span_s, half_s, covariance = self._span_s, self._span_s / 2, self._covariance
-        angle, momentum, bias, scale, coupling, stiffness = self._state
+        angle, momentum, bias, scale, coupling, stiffness, friction = self._state
         arm_step_rad, arm_span_s = arm.angle_rad - self._arm_rad, arm.received_s - self._arm_s
         arm_rate = arm_step_rad / arm_span_s if arm_span_s > half_s else self._arm_rate_rad_s
         arm_rad_s2 = (arm_rate - self._arm_rate_rad_s) / span_s
@@ -138,14 +142,16 @@ class PoleAngleEstimator:
         rate = scale * gyro - bias
         sin, cos = math.sin(angle + rate * half_s), math.cos(angle + rate * half_s)
         pull = stiffness - coupling * arm_rate * rate + cos * arm_rate**2
-        push = sin * pull - self._viscous_per_s * rate
+        slip = math.tanh(rate / _SLIPPING_RAD_S)
+        push = sin * pull - self._viscous_per_s * rate - friction * slip
         push_per_rad = cos * pull - (sin * arm_rate) ** 2
         telling_rate = arm_rate if abs(arm_rate) > _LEAST_TELLING_RAD_S else 0.0
         telling_sin = sin if abs(sin) > _LEAST_TELLING_SINE else 0.0
 
         innovation = rate + coupling * cos * arm_rate - momentum - push * half_s
         per_rad = push_per_rad * half_s + coupling * sin * arm_rate
-        jacobian = np.array((per_rad, 1.0, 1.0, -gyro, -cos * telling_rate, telling_sin * half_s))
+        per_coefficient = (-cos * telling_rate, telling_sin * half_s, -slip * half_s)
+        jacobian = np.array((per_rad, 1.0, 1.0, -gyro, *per_coefficient))
         noise = _NOISE_RAD_S**2 + (coupling * _JITTER_SHARE * arm_rate) ** 2
         noise += (coupling * _SKEW_S * arm_rad_s2) ** 2
         cross = covariance.dot(jacobian)
@@ -163,12 +169,13 @@ class PoleAngleEstimator:
         transition[_MOMENTUM, _ANGLE] = push_per_rad * span_s
         transition[_MOMENTUM, _COUPLING] = -sin * telling_rate * rate * span_s
         transition[_MOMENTUM, _STIFFNESS] = telling_sin * span_s
+        transition[_MOMENTUM, _FRICTION] = -slip * span_s
         covariance = self._covariance = transition.dot(covariance).dot(transition.T)
         slope_rad2 = _SLOPE_WALK_RAD**2 * abs(arm_step_rad)
         covariance[_ANGLE, _ANGLE] += _ANGLE_WALK_RAD**2 * span_s + slope_rad2
         unmodelled = (_MODEL_SHARE * push * span_s) ** 2
         covariance[_MOMENTUM, _MOMENTUM] += _TORQUE_WALK_RAD_S**2 * span_s + unmodelled
         covariance[_BIAS, _BIAS] += _BIAS_WALK_RAD_S**2 * span_s
-        ahead = (angle + rate * span_s, momentum + push * span_s, bias, scale, coupling, stiffness)
+        ahead = (angle + rate * span_s, momentum + push * span_s, *self._state[_BIAS:])
         self._state = (transition.dot(moves) + ahead).tolist()
         self._open_window(arm)
