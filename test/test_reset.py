@@ -10,7 +10,7 @@ from rip_common.faults import Code
 from rip_common.rig import Rig
 from rip_common.signals import State, shortest_angle
 from rip_control.reset import Reset
-from rip_control.stepping import MotionStoppedError
+from rip_control.stepping import MotionStoppedError, run_for
 
 
 @pytest.mark.slow
@@ -41,12 +41,14 @@ def test_the_pole_is_stood_up_tipped_handed_over_and_hung_again():
 
 
 @pytest.mark.slow
-def test_a_pole_whose_hinge_sticks_is_still_tipped():
+def test_a_pole_whose_hinge_sticks_is_held_calmly_and_still_tipped():
     pole = Rig().mechanics()
     weight_nm = pole.natural_frequency_rad_s**2 * pole.pole_inertia_kg_m2
     with lockstep_rig(mechanics=replace(pole, pole_friction_nm=0.02 * weight_nm)) as rig:
         reset = Reset(Rig())
         reset.stand(rig.loop)
+        run_for(rig.loop, 2.0)
+        assert abs(run_for(rig.loop, 1.5)["pole_rad"]).max() < math.radians(2.5)
         assert reset.topple(rig.loop, 0.05) > 0.04
         assert abs(rig.world.plant.pole_rad) < 0.15
 

@@ -15,6 +15,8 @@ from rip_common.signals import ArmSample, PoleSample
 # Rates are in units of the pole's natural frequency.
 _FAST_POLE, _SLOW_POLE = 0.6, 0.6
 _MOMENTUM_GAIN, _BIAS_GAIN = 1.1, 0.15
+_FRICTION_GAIN, _SLIPPING_RATE = 0.12, 0.005
+_MOST_STICKING_RAD = math.radians(2.5)
 _TRIM_GAIN, _TRIM_WITHIN_RAD = 0.02, 0.5
 _CRUISE_SHARE = 0.65  # of the top speed
 _LINK_DELAY_S = 0.008
@@ -43,7 +45,7 @@ class _DelayLine:
 
 
 class CapturePoint:
-    """An observer of a pole near upright. It learns the bias of the sensor's angle."""
+    """An observer of a pole near upright. It learns the angle's bias and the hinge's friction."""
 
     def __init__(self, rig: Rig, handedness: Handedness) -> None:
         mechanics, servo = rig.mechanics(), rig.servo_model
@@ -59,6 +61,7 @@ class CapturePoint:
         self._pending_leverage = (self._lagged_coupling + self.leverage) / 2
         self.tilt_rad = self.resting_rad = self.step_s = 0.0
         self._bias_rad = 0.0
+        self._sticking_rad = mechanics.dry_friction_rad_s2 / frequency**2  # the tilt that it holds
         self.restart(0.0)
 
     def restart(self, arm_rate_rad_s: float) -> None:
@@ -86,7 +89,10 @@ class CapturePoint:
             rate_rad_s += (moved_rad_s - rate_rad_s) * step_s / (_ENCODER_FILTER_S + step_s)
             self.arm_rate_rad_s = rate_rad_s
             error_rad = (pole.rate_rad_s + drag * moved_rad_s - self._momentum_rad_s) * step_s
-            falling_rad_s2 = frequency**2 * math.sin(angle_rad)
+            slip = math.tanh(pole.rate_rad_s / (_SLIPPING_RATE * frequency))
+            sticking_rad = self._sticking_rad - _FRICTION_GAIN * slip * error_rad
+            self._sticking_rad = min(max(sticking_rad, 0.0), _MOST_STICKING_RAD)
+            falling_rad_s2 = frequency**2 * (math.sin(angle_rad) - self._sticking_rad * slip)
             self._momentum_rad_s += falling_rad_s2 * step_s + _MOMENTUM_GAIN * frequency * error_rad
             self._bias_rad -= _BIAS_GAIN * error_rad
         elif not last or step_s:
