@@ -227,6 +227,10 @@ def test_the_command_asks_first_and_ctrl_c_leaves_a_file_with_nothing_private(tm
             process.send_signal(signal.SIGINT)
         assert process.returncode == 130
         assert not live.world.plant.torque_on
+        other = tmp_path / "other.json"
+        command += ["--only", "setup", "--out", other, "--yes", "--json"]
+        printed = subprocess.check_output(command, stdin=subprocess.DEVNULL)
+        assert json.loads(printed) == {"out": str(other), "failed": []}
     text = out.read_text()
     content = json.loads(text)
     assert (content["version"], content["on_stand_ins"]) == (1, True)

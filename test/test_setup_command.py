@@ -52,9 +52,10 @@ def test_from_the_factory_to_a_clean_bill_of_health(world, setup, tmp_path):
     assert not (world.servo.eeprom_writes or world.imu.console.writes or world.servo.torque_was_on)
     assert not path.exists()
 
-    done = answering(b"y\n", setup)
+    done = answering(b"y\n", [*setup, "--json"])
     assert done.returncode == 0, done.stderr
     rig = load_rig(path)
+    assert json.loads(done.stdout)["measured"] == rig.measured.model_dump()
     assert (rig.imu.port, rig.motor.port) == (str(tmp_path / "imu"), str(tmp_path / "motor"))
     assert np.allclose(rig.imu.hinge_axis, MOUNTING.hinge_axis, atol=0.02)
     assert np.allclose(rig.imu.up_axis, MOUNTING.up_axis, atol=0.02)

@@ -87,7 +87,7 @@ def add_faults(parser: argparse.ArgumentParser) -> None:
 
 
 def add_seed(parser: "argparse._ActionsContainer") -> None:
-    text = "of everything random (default: 0)"
+    text = "the seed of everything random (default: 0)"
     parser.add_argument("--seed", type=whole_number(0, 2**64), default=0, metavar="N", help=text)
 
 
@@ -96,7 +96,8 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_yes(parser: "argparse._ActionsContainer") -> None:
-    parser.add_argument("--yes", action="store_true", help="do not ask before moving the arm")
+    text = "do not ask before moving the arm, or changing a device's settings"
+    parser.add_argument("--yes", action="store_true", help=text)
 
 
 def refuse(arguments: argparse.Namespace, flags: tuple[str, ...], what: str) -> None:

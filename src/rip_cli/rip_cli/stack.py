@@ -20,7 +20,7 @@ from rip_common.run_options import RunOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run_options(parser, "policy", "contract", "rig", "seconds", "record", "view")
+    options.add_run_options(parser, "rig", "policy", "contract", "seconds", "record", "view")
     options.add_json(parser)
     ros = parser.add_argument_group("ROS")
     options.add_run_options(ros, "composed", "namespace", "publish_rate_hz", "network", "only")

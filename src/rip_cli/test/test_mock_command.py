@@ -42,8 +42,9 @@ def test_misspelt_fault(tmp_path):
     assert "Did you mean 'brown-out'?" in result.stderr
 
 
-def test_it_can_be_a_w350_on_a_tilted_base():
-    words = ["mock", "--servo", "XM430-W350", "--base-tilt", "2"]
+def test_it_can_be_a_mirrored_w350_on_a_tilted_base():
+    words = ["mock", "--servo", "XM430-W350", "--base-tilt", "2", "--hand", "mirrored"]
     world = World(_world_settings(build_parser()[0].parse_args(words)))
+    assert world.plant.mechanics.handedness == "mirrored"
     assert world.servo.table["model_number"] == 1020
     assert world.plant.mechanics.base_tilt_rad == pytest.approx(0.0349, abs=1e-4)

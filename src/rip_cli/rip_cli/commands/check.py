@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default=SHIPPED_POLICY,
         metavar="POLICY",
-        help="an ONNX file or a controller in Python (default: the shipped one)",
+        help="an ONNX policy, or a controller in Python (default: the shipped one)",
     )
     options.add_rig(parser)
     parser.add_argument(
@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             dest=_key(flag, unit),
             type=_size(unit, least, most),
             metavar=unit.upper(),
-            help=f"{text}, in place of a URDF; may end in {' or '.join(_UNITS[unit])} "
+            help=f"{text}, in place of a URDF; units: {', '.join(_UNITS[unit])} "
             "(default: the reference rig's)",
         )
     parser.add_argument(

@@ -19,10 +19,10 @@ _TIME_TO_OPEN_PAGE_S = 20.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    stack.add_arguments(parser)
     text = "have a virtual hand lift the pole: no swing-up"
     parser.add_argument("--lift", action="store_true", help=text)
     options.add_faults(parser)
-    stack.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ import itertools
 import json
 
 from rip_cli import options
+from rip_common.errors import EXIT_FAILED
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,4 +38,4 @@ def run(arguments: argparse.Namespace) -> int:
         if not arguments.json:
             print(result.as_text(each), flush=True)
     print(json.dumps(result.as_json(checks)) if arguments.json else f"\n{result.verdict(checks)}")
-    return 0 if result.all_passed(checks) else 1
+    return 0 if result.all_passed(checks) else EXIT_FAILED

@@ -3,9 +3,12 @@
 It guides you through ten steps in about three minutes, and asks before each that moves
 the arm. A rig that was never set up is set up first. Otherwise the rig file stays as it
 is. Ctrl-C keeps what has been measured. The file holds no names, paths or serial numbers.
+It exits with 1 if a step fails.
 """
 
 import argparse
+import json
+import logging
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +18,8 @@ from rip_cli.keyboard import stoppable_motion
 from rip_common.errors import EXIT_FAILED, RipError
 from rip_common.logs import write_stderr
 from rip_common.output_paths import check_output_path
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -34,11 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_rig(parser, required=True)
     options.add_ports(parser)
     options.add_encoder(parser)
-    text = "a new file for the result (default: first-contact-DATE-TIME.json)"
+    text = "write the result to this new file (default: first-contact-DATE-TIME.json)"
     parser.add_argument("--out", type=Path, metavar="FILE", help=text)
     text = "take only these steps, which docs/first-contact.md lists"
     parser.add_argument("--only", nargs="+", metavar="STEP", help=text)
     options.add_yes(parser)
+    options.add_json(parser)
     parser.set_defaults(
         extras=lambda arguments: ["train"] * ("identify" in (arguments.only or ["identify"]))
     )
@@ -84,8 +90,11 @@ def run(arguments: argparse.Namespace) -> int:
         run_steps(Session(host, rig, arguments.rig, _OwnerAtTerminal(not arguments.yes)), record)
     finally:
         if path.exists():
-            print(f"\nWrote {path}. Read it, and send it to us if you will.")
+            say = log.info if arguments.json else print
+            say(f"\nWrote {path}. Read it, and send it to us if you will.")
     failed = [name for name, step in steps.items() if step.status == "failed"]
-    if failed:
+    if arguments.json:
+        print(json.dumps({"out": str(path), "failed": failed}))
+    elif failed:
         print(f"Failed: {', '.join(failed)}.")
     return EXIT_FAILED if failed else 0

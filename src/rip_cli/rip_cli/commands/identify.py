@@ -27,7 +27,13 @@ _PROBE_FLAGS = ("imu_port", "motor_port", "seconds", "assume_reference")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, nargs="?", metavar="RECORDING | LOG.csv")
+    parser.add_argument(
+        "source",
+        type=Path,
+        nargs="?",
+        metavar="RECORDING | LOG.csv",
+        help="a recording's folder, or any program's table (default: probe the rig)",
+    )
     parser.add_argument("--rig", type=Path, metavar="FILE", help="the rig file to update")
     options.add_ports(parser)
     options.add_yes(parser)
@@ -47,7 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         type=Path,
         metavar="DIR",
-        help="a new folder for the recording, report, models and ranges (default: by the rig file)",
+        help="write the recording, report, models and ranges to this new folder "
+        "(default: one beside the rig file)",
     )
     options.add_json(parser)
     add = parser.add_argument_group("what a log cannot say for itself").add_argument
@@ -56,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--arm-column", metavar="C", help="the arm's angle, or none (default: found)")
     add("--angle-unit", choices=("rad", "deg", "turns"), help="the pole's (default: found)")
     add("--rate", type=options.positive_number, metavar="HZ", help="rows a second, with no time")
-    add("--counts-per-turn", type=options.positive_number, metavar="N", help="of the encoder")
+    add("--counts-per-turn", type=options.positive_number, metavar="N", help="the encoder's")
     parser.set_defaults(extras=lambda arguments: [] if _is_log(arguments.source) else ["train"])
 
 

@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from rip_cli import options
 from rip_cli.keyboard import Keyboard
 from rip_common.errors import RipError
+from rip_common.mechanics import Handedness
 from rip_common.program import command_line
 from rip_sim.faults import parse_schedule
 
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="which way round the IMU is on the pole (default: 0, as on the reference rig)",
     )
     add("--skew", type=options.positive_number, metavar="DEG", help="mount the IMU askew")
-    add("--hand", choices=("reference", "mirrored"), help="its handedness (default: the URDF's)")
+    add("--handedness", choices=get_args(Handedness), help="the rig's (default: the URDF's)")
     add("--base-tilt", type=options.positive_number, metavar="DEG", help="tilt the rig's base")
     options.add_servo(parser)
     add(
@@ -61,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where the two ports appear (default: %(default)s)",
     )
-    add("--seconds", type=options.positive_number, metavar="N", help="stop after N seconds")
+    options.add_run_options(parser, "seconds")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -82,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
             sensor = "Encoder port:"
         print(f"{sensor} {imu_link}\nMotor port: {motor_link}", flush=True)
         ports = ("--imu-port", imu_link, "--motor-port", motor_link)
-        differences = ("mounting", "skew", "hand", "rig", "servo", "base_tilt", "encoder")
+        differences = ("mounting", "skew", "handedness", "rig", "servo", "base_tilt", "encoder")
         as_reference = not any(getattr(arguments, name) for name in differences)
         command = (
             ["run", "--assume-reference"]
@@ -127,11 +128,12 @@ def _world_settings(arguments: argparse.Namespace) -> "WorldSettings":
     elif arguments.mounting or arguments.skew or arguments.wired:
         raise RipError(
             "--mounting, --skew and --wired are for an IMU. "
-            "For an encoder that counts the other way, give --hand mirrored."
+            "For an encoder that counts the other way, give --handedness mirrored."
         )
+    handedness = arguments.handedness or usual.mechanics.handedness
     return replace(
         usual,
-        mechanics=replace(usual.mechanics, handedness=arguments.hand or usual.mechanics.handedness),
+        mechanics=replace(usual.mechanics, handedness=handedness),
         imu=imu,
         servo=ServoSettings(factory=not arguments.ready),
         pole=arguments.pole,

@@ -19,12 +19,12 @@ _SUFFIXES = (".html", ".htm", ".csv")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recording", type=Path, metavar="RECORDING", help="its folder")
+    parser.add_argument("recording", type=Path, metavar="RECORDING", help="a recording's folder")
     parser.add_argument(
         "other", type=Path, nargs="?", metavar="OTHER", help="a second recording, to compare with"
     )
     parser.add_argument(
-        "--out", type=Path, metavar="FILE", help="a page (.html), or the ticks (.csv)"
+        "--out", type=Path, metavar="FILE", help="write a page (.html), or the ticks (.csv), here"
     )
     parser.add_argument(
         "--policy", type=Path, metavar="FILE", help="replay the readings through this policy"

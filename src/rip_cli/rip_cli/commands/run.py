@@ -21,9 +21,9 @@ _NOT_SET_UP = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    stack.add_arguments(parser)
     options.add_ports(parser)
     options.add_run_options(parser, "swing_up", "assume_reference", "home_here")
-    stack.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,6 +6,7 @@ put in that file stays.
 """
 
 import argparse
+import json
 from contextlib import ExitStack
 
 from rip_cli import confirmation, options
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_encoder(parser)
     options.add_run_options(parser, "home_here")
     options.add_yes(parser)
+    options.add_json(parser)
     parser.epilog = "A port that is neither given nor in the rig file is found by its USB identity."
 
 
@@ -50,6 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
         stop_requested = early_stop or motion.enter_context(stoppable_motion())
         values = carry_out(host, plan, stop_requested, control_priority)
     update_rig_file(arguments.rig, values)
+    if arguments.json:
+        print(json.dumps(values))
+        return 0
     print(messages.result(values))
     print(f"Wrote {arguments.rig}. Torque is off.")
     print(f"Next: {command_line('run', '--rig', arguments.rig)}")

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         type=Path,
         metavar="FILE",
-        help="write POLICY.onnx here, and its learning curve beside it as POLICY.training.html",
+        help="write the policy here, as NAME.onnx, and its learning curve as NAME.training.html",
     )
     result.add_argument(
         "--print-config",
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--task",
         choices=("balance", "swing-up"),
         default="balance",
-        help="swing-up gives one policy that also brings the pole up from hanging",
+        help="balance (default), or swing-up: one policy that also gets the pole up",
     )
     parser.add_argument(
         "--config",
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     use_one_thread()
 
-    from rip_common.errors import EXIT_INTERRUPTED
+    from rip_common.errors import EXIT_FAILED, EXIT_INTERRUPTED
     from rip_common.output_paths import check_output_path
     from rip_common.realtime import ExitRequest
     from rip_common.rig_file import load_rig
@@ -124,5 +124,5 @@ def run(arguments: argparse.Namespace) -> int:
             "method, preset and config with more --iterations, or a higher "
             "motor.velocity_i_gain in the rig file."
         )
-        return 1
+        return EXIT_FAILED
     return 0
