@@ -88,11 +88,28 @@ class SerialPort:
 
 
 class _Sleeper:
-    """A poller of no ports, since `select.poll` rounds its timeout up to a whole millisecond."""
+    """A poller of no ports, since epoll rounds its timeout up to a whole millisecond."""
 
     def poll(self, timeout_ms: float, /) -> list[tuple[int, int]]:
         time.sleep(timeout_ms / 1000)
         return []
+
+
+class _EdgePoller:
+    """Names a serial port once for each arrival, so the caller must then read it.
+
+    Asked again, as `select.poll` would, a tty that was just emptied sleeps until the kernel's
+    worker has finished with it. That is a third wake-up in every tick.
+    """
+
+    def __init__(self, ports: Sequence[Pollable]) -> None:
+        epoll = select.epoll()
+        for port in ports:
+            epoll.register(port, select.EPOLLIN | select.EPOLLET * isinstance(port, SerialPort))
+        self._wait, self._count = epoll.poll, len(ports)
+
+    def poll(self, timeout_ms: float, /) -> list[tuple[int, int]]:
+        return self._wait(timeout_ms / 1000, self._count)
 
 
 class SerialHost:
@@ -102,12 +119,7 @@ class SerialHost:
         return SerialPort(path, baud, device)
 
     def poller(self, ports: Sequence[Pollable]) -> Poller:
-        if not ports:
-            return _Sleeper()
-        poller = select.poll()
-        for port in ports:
-            poller.register(port, select.POLLIN)
-        return poller
+        return _EdgePoller(ports) if ports else _Sleeper()
 
     def remember(self, path: str, values: dict[str, float]) -> None:
         _WRITER.submit(_write_memory, path, values)
