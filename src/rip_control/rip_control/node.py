@@ -91,7 +91,8 @@ class ControllerNode(RipNode):
             self._recent += packed
 
     def _publish_joints(self) -> None:
-        if self.log.latest and time.monotonic() - self.log.last_time_s < 0.05:
+        is_heard = self._joint_states.get_subscription_count()
+        if is_heard and self.log.latest and time.monotonic() - self.log.last_time_s < 0.05:
             pole, arm = self.log.latest
             joints = self._joints
             joints.header.stamp = stamp(pole.received_s)

@@ -7,6 +7,7 @@ on the step before it. The observation picks its inputs out of that list.
 import math
 import struct
 from collections.abc import Callable
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from rip_common.signals import shortest_angle
 from rip_policy.contract import Contract
+from rip_policy.straight_line import straight_line
 from rip_policy.terms import FLOAT_MATH, Term
 
 
@@ -22,31 +24,19 @@ def row_terms(contract: Contract) -> tuple[Term, ...]:
     return *contract.terms, Term("action")
 
 
-def signal_function(contract: Contract, xp: Any = FLOAT_MATH) -> Callable[..., tuple[Any, ...]]:
-    """From the readings to what the terms are made of, in the policy's own signs and zero."""
-    signs = contract.pole_sign, contract.pole_rate_sign, contract.arm_sign
-    pole_sign, rate_sign, arm_sign = map(float, signs)
-    is_from_hanging, clip = contract.pole_zero == "hanging", xp.clip
-
-    def signals(pole: Any, pole_rate: Any, arm: Any, arm_rate: Any, action: Any) -> tuple[Any, ...]:
-        return (
-            shortest_angle(pole_sign * pole + math.pi) if is_from_hanging else pole_sign * pole,
-            rate_sign * pole_rate,
-            arm_sign * arm,
-            arm_sign * arm_rate,
-            clip(action, -1.0, 1.0),
-        )
-
-    return signals
-
-
-def history_row(contract: Contract, *readings: Any, xp: Any = FLOAT_MATH) -> list[Any]:
-    """From the pole, its rate, the arm, its rate and the previous action.
-
-    `xp` may be `numpy` or `jax.numpy`, for arrays.
-    """
-    values, bound = signal_function(contract, xp)(*readings), contract.clip
-    row = [term.function(xp)(values[term.signal]) / term.divisor for term in row_terms(contract)]
+def history_row(
+    contract: Contract, pole: Any, pole_rate: Any, arm: Any, arm_rate: Any, action: Any, *, xp: Any
+) -> list[Any]:
+    """The terms, in the policy's own signs and zero. `action` is the previous one."""
+    pole, bound = contract.pole_sign * pole, contract.clip
+    signals = (
+        shortest_angle(pole + math.pi) if contract.pole_zero == "hanging" else pole,
+        contract.pole_rate_sign * pole_rate,
+        contract.arm_sign * arm,
+        contract.arm_sign * arm_rate,
+        xp.clip(action, -1.0, 1.0),
+    )
+    row = [term.function(xp)(signals[term.signal]) / term.divisor for term in row_terms(contract)]
     return [xp.clip(value, -bound, bound) for value in row] if bound else row
 
 
@@ -83,19 +73,20 @@ def input_cells(contract: Contract) -> list[tuple[int, int]]:
     return cells + [(age, len(columns)) for age in contract.action_taps]
 
 
+def _arm_rate_and_row(contract: Contract, *readings: Any, xp: Any) -> list[Any]:
+    pole, pole_rate, arm, arm_before, rate_before, arm_target, action = readings
+    rate = filtered_arm_rate(contract, rate_before, arm - arm_before)
+    return [rate, *history_row(contract, pole, pole_rate, arm - arm_target, rate, action, xp=xp)]
+
+
 class Observer:
     """Keeps the history on the robot, and writes each observation into the policy's input."""
 
     def __init__(self, contract: Contract, observation: NDArray[np.float32]) -> None:
-        self._contract = contract
         self._depth = history_depth(contract)
-        # All that `history_row` and `filtered_arm_rate` look up, looked up once.
+        self._next_row = straight_line(partial(_arm_rate_and_row, contract), arity=7)
         terms = row_terms(contract)
-        self._plan = [(term.function(FLOAT_MATH), term.signal, term.divisor) for term in terms]
-        self._signals = signal_function(contract)
         self._oldest_row = slice(-len(terms), None)
-        self._bounds = -(contract.clip or math.inf), contract.clip or math.inf
-        self._weight, self._rate_hz = contract.arm_rate_weight, contract.rate_hz
         indices = [age * len(terms) + column for age, column in input_cells(contract)]
         self._pick: Callable[[list[float]], Any] = (
             itemgetter(*indices)
@@ -122,29 +113,30 @@ class Observer:
         arm_target_rad: float = 0.0,
     ) -> None:
         """`steps` counts policy periods since the last sample, so that taps keep their age."""
-        history, weight, (low, high) = self._history, self._weight, self._bounds
-        if steps > 1 and history:
-            self._fill_gap(
-                pole_rad, pole_rate_rad_s, arm_rad, previous_action, steps, arm_target_rad
-            )
+        history = self._history
         if history:
-            step_rad = shortest_angle(arm_rad - self._previous[2])
-            rate = weight * step_rad * self._rate_hz + (1.0 - weight) * self.arm_rate_rad_s
+            if steps > 1:
+                self._fill_gap(
+                    pole_rad, pole_rate_rad_s, arm_rad, previous_action, steps, arm_target_rad
+                )
+            arm_before_rad, rate = self._previous[2], self.arm_rate_rad_s
         else:
-            rate = previous_action = 0.0
-        from_target_rad = arm_rad - arm_target_rad
-        values = self._signals(pole_rad, pole_rate_rad_s, from_target_rad, rate, previous_action)
-        row = []
-        for function, signal, divisor in self._plan:
-            value = function(values[signal]) / divisor
-            row.append(value if low <= value <= high else high if value > high else low)
+            arm_before_rad, rate, previous_action = arm_rad, 0.0, 0.0
+        self.arm_rate_rad_s, *row = self._next_row(
+            pole_rad,
+            pole_rate_rad_s,
+            arm_rad,
+            arm_before_rad,
+            rate,
+            arm_target_rad,
+            previous_action,
+        )
         if history:
             history[:0] = row
             del history[self._oldest_row]
         else:
             history += self._depth * row
         self._pack_into(self._output, 0, *self._pick(history))
-        self.arm_rate_rad_s = rate
         self._previous = (pole_rad, pole_rate_rad_s, arm_rad)
 
     def _fill_gap(

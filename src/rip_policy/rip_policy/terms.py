@@ -2,7 +2,6 @@
 
 import difflib
 import math
-import operator
 from collections.abc import Callable
 from functools import cache
 from types import SimpleNamespace
@@ -28,7 +27,7 @@ TERMS = {
 }
 
 
-FLOAT_MATH = SimpleNamespace(**vars(math) | {"positive": operator.pos, "clip": clip_float})
+FLOAT_MATH = SimpleNamespace(**vars(math), clip=clip_float)
 
 
 class Term(NamedTuple):

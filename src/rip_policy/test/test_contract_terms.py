@@ -7,6 +7,7 @@ from rip_common.errors import RipError
 from rip_policy.contract import Contract
 from rip_policy.metadata import as_overrides, with_overrides
 from rip_policy.observation import Observer, filtered_arm_rate, history_row, input_cells
+from rip_policy.straight_line import straight_line
 from rip_policy.terms import TERMS
 
 
@@ -83,3 +84,13 @@ def test_a_mistake_is_named(override, words):
 )
 def test_a_contract_is_given_back_as_the_fewest_flags(overrides):
     assert as_overrides(stated(*overrides), Contract()) == overrides
+
+
+def test_a_flattened_function_gives_what_numpy_does():
+    def function(a, b, *, xp):
+        return [xp.clip(2 * xp.sin(a) - b / 3, -0.5, math.inf), (1 * a + 1) % 0.7, xp.positive(b)]
+
+    flattened = straight_line(function, arity=2)
+    for a, b in np.random.default_rng(0).normal(size=(50, 2)).tolist():
+        assert flattened(a, b) == pytest.approx(function(a, b, xp=np), abs=1e-15)
+    assert math.isnan(flattened(0.0, math.nan)[0])  # so that a bad reading stops the arm

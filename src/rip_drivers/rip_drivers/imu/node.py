@@ -29,9 +29,9 @@ class ImuNode(DriverNode):
         self.prepare(self.driver.path)
 
     def _publish_imu(self) -> None:
-        reading, message = self.driver.reading(), self._message
-        if reading is None:
+        if not (self._publisher.get_subscription_count() and (reading := self.driver.reading())):
             return
+        message = self._message
         message.header.stamp = stamp(reading.received_s)
         turn, rate = message.orientation, message.angular_velocity
         turn.w, turn.x, turn.y, turn.z = reading.orientation_wxyz
