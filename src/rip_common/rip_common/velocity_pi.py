@@ -7,19 +7,16 @@ Only the proportional term sees the speed through the feedback delay and filter.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rip_common.servo_model import FEEDBACK_DELAY_S, FEEDBACK_FILTER_S
 
 Value: TypeAlias = Any  # a float, or an array
-
-
-class PiState(NamedTuple):
-    integral_duty: Value
-    filtered_rad_s: Value
-    recent_rad_s: tuple[Value, ...]  # the feedback's delay line, oldest first
+# The integral's duty, the filtered speed, and the feedback's delay line, oldest first. It is a
+# plain tuple, since the plant makes one at every step.
+PiState: TypeAlias = tuple[Value, Value, tuple[Value, ...]]
 
 
 def clip_float(value: float, low: float, high: float) -> float:
@@ -36,7 +33,7 @@ class VelocityPi:
 
     def steady(self, speed_rad_s: Value, duty: Value) -> PiState:
         """The state after a long time at this speed and duty."""
-        return PiState(duty, speed_rad_s, (speed_rad_s,) * round(FEEDBACK_DELAY_S / self._step_s))
+        return duty, speed_rad_s, (speed_rad_s,) * round(FEEDBACK_DELAY_S / self._step_s)
 
     def step(
         self,
@@ -55,7 +52,7 @@ class VelocityPi:
         duty = integral + increment + kp * (reference_rad_s - filtered)
         # Anti-windup: while the duty is saturated, the integral may only shrink.
         integrates = (abs(duty) <= max_duty) | (abs(integral + increment) <= abs(integral))
-        next_state = PiState(integral + integrates * increment, filtered, recent[1:])
+        next_state = integral + integrates * increment, filtered, recent[1:]
         return self._clip(duty, -max_duty, max_duty), next_state
 
 

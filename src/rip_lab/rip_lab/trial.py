@@ -35,6 +35,7 @@ HANGING_RAD = math.pi
 
 _REST_TIME, _REST_RAD, _REST_RAD_S = 3.0, math.radians(2), 1.0  # the time is in time constants
 _BIAS_PREVIEW_S, _BIAS_TEST_S = 1.5, 8.0
+_BALANCING = State.BALANCING  # an enum's members are slow to look up
 
 _Item = TypeVar("_Item")
 
@@ -65,6 +66,9 @@ class Conditions:
     sensor_delay_s: float = TICK_S
     biases: Biases = Biases()
     ends_at_rest: bool = False  # if only the outcome matters
+
+    def other_way(self) -> "Conditions":
+        return replace(self, tilt_rad=-self.tilt_rad)
 
 
 @dataclass(frozen=True)
@@ -122,12 +126,14 @@ class Trials:
         goals = _delay_line(0.0, conditions.action_delay_s / tick_s)
         sense = _sensor(self._rig.imu.resolution_rad, conditions.tilt_rad, tick_s)
         steps_per_tick = round(tick_s / STEP_S)
-        motion: list[tuple[float, float]] = []
+        poles_rad: list[float] = []
+        arms_rad: list[float] = []
         got_up_s, may_end = 0.0, conditions.ends_at_rest and self._is_memoryless
-        half_window = round(_REST_TIME / plant.mechanics.natural_frequency_rad_s / tick_s / 2)
+        half = round(_REST_TIME / plant.mechanics.natural_frequency_rad_s / tick_s / 2)
         for tick in range(max(round(conditions.duration_s / tick_s), 1)):
             time_s, pole_rad, arm_rad = tick * tick_s, plant.pole_rad, plant.encoder_rad
-            motion.append((pole_rad, arm_rad))
+            poles_rad.append(pole_rad)
+            arms_rad.append(arm_rad)
             poles.append((pole_rad, plant.pole_rate_rad_s))
             arms.append(arm_rad)
             angle_rad, rate_rad_s = sense(*poles[0])
@@ -138,11 +144,9 @@ class Trials:
             controller.review(sample, encoder)
             if speed_rad_s is None:
                 break
-            if controller.state is not State.BALANCING:
+            if controller.state is not _BALANCING:
                 got_up_s = time_s + tick_s
-            elif (
-                may_end and not tick % half_window and _is_at_rest(motion, 2 * half_window, tick_s)
-            ):
+            elif may_end and not tick % half and _is_at_rest(poles_rad, arms_rad, 2 * half, tick_s):
                 break
             if actor.torque_nm is None:
                 goals.append(round(speed_rad_s / GOAL_STEP_RAD_S) * GOAL_STEP_RAD_S)
@@ -152,16 +156,16 @@ class Trials:
                 plant.command_torque(goals[0], actor.max_speed_rad_s)
             plant.step(steps_per_tick)
 
-        pole, arm = np.array(motion[len(motion) // 2 :]).T
+        pole, arm = (np.array(each[len(each) // 2 :]) for each in (poles_rad, arms_rad))
         code = controller.last_stop and controller.last_stop.code
-        is_up = controller.state is State.BALANCING
+        is_up = controller.state is _BALANCING
         fall_rad = math.radians(self._believed_rig.safety.fall_angle_deg)
-        fell = any(abs(pole_rad) > fall_rad for pole_rad, _ in motion)
+        fell = max(poles_rad) > fall_rad or min(poles_rad) < -fall_rad
         # A policy that swings up may come back from a fall, which is no recovery.
         was_dropped = controller.falls > 0 or (fell and abs(conditions.tilt_rad) <= fall_rad)
         return TrialResult(
             balanced=is_up and not was_dropped,
-            up_s=len(motion) * tick_s,
+            up_s=len(poles_rad) * tick_s,
             non_finite=code in (Code.NON_FINITE, Code.POLICY_ERROR),
             ran_away=code is Code.RUNAWAY,
             tilt_rms_rad=math.sqrt(np.mean(pole**2)),
@@ -177,7 +181,7 @@ class Trials:
         first = self.run(conditions)
         if not first.balanced:
             return first
-        second = self.run(replace(conditions, tilt_rad=-conditions.tilt_rad))
+        second = self.run(conditions.other_way())
         return max(first, second, key=lambda each: (not each.balanced, each.tilt_rms_rad))
 
     def from_hanging(self) -> TrialResult:
@@ -262,24 +266,27 @@ class _ArmRateBiased:
         self._network.skip(steps)
 
     def infer(self) -> float:
-        np.add(self.observation, self._offset, out=self._network.observation)
+        np.add(self.observation, self._offset, self._network.observation)
         return self._network.infer()
 
     def reset(self) -> None:
         self._network.reset()
 
 
-def _is_at_rest(motion: list[tuple[float, float]], window: int, tick_s: float) -> bool:
+def _is_at_rest(poles_rad: list[float], arms_rad: list[float], window: int, tick_s: float) -> bool:
     """The pole's swing has shrunk to almost nothing, and the arm is slow."""
-    if len(motion) < 2 * window:
+    if len(poles_rad) < 2 * window:
         return False
-    pole_rad, arm_rad = np.array(motion[-2 * window :]).T
-    before_rad, lately_rad = pole_rad[:window], pole_rad[window:]
-    return bool(
-        np.abs(lately_rad).max() < _REST_RAD
-        and np.ptp(lately_rad) < np.ptp(before_rad)
-        and np.ptp(arm_rad[window:]) < _REST_RAD_S * window * tick_s
+    before_rad, lately_rad = poles_rad[-2 * window : -window], poles_rad[-window:]
+    return (
+        max(map(abs, lately_rad)) < _REST_RAD
+        and _span(lately_rad) < _span(before_rad)
+        and _span(arms_rad[-window:]) < _REST_RAD_S * window * tick_s
     )
+
+
+def _span(values: list[float]) -> float:
+    return max(values) - min(values)
 
 
 def _sensor(

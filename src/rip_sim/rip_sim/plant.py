@@ -11,6 +11,7 @@ from rip_common.mechanics import GRAVITY_M_S2, Mechanics
 from rip_common.rig import Rig
 from rip_common.servo_model import ENCODER_STEP_RAD, ServoModel
 from rip_common.urdf_writer import to_urdf
+from rip_common.velocity_pi import clip_float
 from rip_sim.current_loop import CurrentLoop
 from rip_sim.velocity_loop import VelocityLoop
 
@@ -73,6 +74,8 @@ class Plant:
         self._torque_on = self._arm_blocked = self._pole_blocked = False
         self._in_current_mode = False
         self._horn_play_rad = 0.0
+        self._top_rad_s, self._stall_nm = self.servo.top_speed_rad_s, self.servo.stall_torque_nm
+        self._flank_rad = self.servo.backlash_rad / 2
         self._load(mechanics)
         self.reset()
 
@@ -117,8 +120,7 @@ class Plant:
     @property
     def encoder_rad(self) -> float:
         """The output shaft, in whole steps: past the gears' backlash, before a loose horn."""
-        flank_rad = self.servo.backlash_rad / 2
-        play_rad = min(max(self._position[_PLAY], -flank_rad), flank_rad)
+        play_rad = clip_float(self._position[_PLAY], -self._flank_rad, self._flank_rad)
         return round((self._position[_ROTOR] + play_rad) / ENCODER_STEP_RAD) * ENCODER_STEP_RAD
 
     @property
@@ -141,10 +143,10 @@ class Plant:
 
     def command(self, goal_rad_s: float) -> None:
         """As the driver does: switches torque on, and asks for no more than the top speed."""
-        self.set_current_mode(False)
-        self.set_torque(True)
-        top_rad_s = self.servo.top_speed_rad_s
-        self.loop.goal_rad_s = min(max(goal_rad_s, -top_rad_s), top_rad_s)
+        if self._in_current_mode or not self._torque_on:
+            self.set_current_mode(False)
+            self.set_torque(True)
+        self.loop.goal_rad_s = clip_float(goal_rad_s, -self._top_rad_s, self._top_rad_s)
 
     def command_torque(self, torque_nm: float, max_speed_rad_s: float) -> None:
         """As the driver does in the servo's current mode. A torque of 0 lets the arm coast."""
@@ -155,7 +157,7 @@ class Plant:
 
     def step(self, count: int = 1) -> None:
         """Advances by `count` steps of `STEP_S`."""
-        stall_torque_nm = self.servo.stall_torque_nm * self.supply_fraction
+        stall_torque_nm = self._stall_nm * self.supply_fraction
         for _ in range(count):
             torque_nm = 0.0
             if self._torque_on and self._in_current_mode:
@@ -283,6 +285,7 @@ def _compile(mechanics: Mechanics, armature_kg_m2: float) -> mujoco.MjModel:
     spec = pendulum_spec(mechanics, armature_kg_m2)
     axis = spec.joint("arm").axis
     _stiffen(spec.body("arm_link").add_joint(name="play", axis=axis, range=(-1, 1), limited=True))
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # there is only ever one
     return spec.compile()
 
 
