@@ -9,7 +9,8 @@ from policy_samples import OTHER_HANDEDNESS, rsl_rl_trained_with, save_bare
 from rip_bringup.assets import SHIPPED_POLICY
 from rip_cli.main import build_parser
 from rip_common.errors import RipError
-from rip_lab.evaluation import runner, scenarios, workers
+from rip_lab import workers
+from rip_lab.evaluation import runner, scenarios
 from rip_lab.evaluation.statistics import Difference, Success
 from rip_lab.margins import RETRAINING_ADVICE
 
@@ -20,7 +21,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def evaluate(capsys, monkeypatch, tmp_path):
     """Gives the printed text and the page. The sweeps keep only their two ends."""
     monkeypatch.setattr(scenarios, "_LEVELS", 2)
-    monkeypatch.setattr(runner, "_MAX_WORKERS", 1)
+    monkeypatch.setattr(workers, "_MAX_WORKERS", 1)
     page = tmp_path / "evaluation.html"
 
     def run(*words):

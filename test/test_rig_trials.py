@@ -17,7 +17,8 @@ from rip_cli.main import build_parser
 from rip_common.errors import RipError
 from rip_common.rig import Rig
 from rip_common.signals import State
-from rip_lab.evaluation import statistics, workers
+from rip_lab import workers
+from rip_lab.evaluation import statistics
 from rip_lab.evaluation.on_rig import records, results
 from rip_lab.evaluation.on_rig.journal import Journal, PolicyIdentity
 from rip_lab.evaluation.on_rig.records import Outcome, TrialRecord

@@ -2,9 +2,9 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -66,6 +66,11 @@ def _in_brief(contract: Contract) -> str:
     )
 
 
+def _cpu_s() -> float:
+    """With that of the workers."""
+    return sum(os.times()[:4])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trained", type=Path, default=Path(__file__).parent / "policies")
@@ -79,12 +84,12 @@ def main() -> None:
         for seed, (path, truth) in enumerate(_cases(options, Path(folder))):
             as_trained = load_policy(path, as_overrides(truth, Contract()))
             balances = Trials(as_trained, Rig()).either_way(BALANCE_TEST).balanced
-            start_s = time.process_time()
+            start_s = _cpu_s()
             try:
                 policy = check_file(path, (), Rig()).policy
             except RipError:
                 policy = None
-            cpu_s = time.process_time() - start_s
+            cpu_s = _cpu_s() - start_s
             falls = bool(policy and not stays_up(policy, seed))
             facts = [True, balances, bool(policy and cpu_s <= _LIMIT_S), falls]
             facts.append(bool(policy and _inputs(policy.contract) == _inputs(truth)))

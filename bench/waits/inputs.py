@@ -33,9 +33,13 @@ _TICKS_PER_FLUSH = 200  # as the recorder writes them
 
 def wide_network(path: Path, units: int = 512) -> None:
     """The rsl_rl policy with idle units added, so that it acts the same and costs more."""
-    weights = {each.name: numpy_helper.to_array(each) for each in onnx.load(RSL_RL).graph.initializer}
+    weights = {
+        each.name: numpy_helper.to_array(each) for each in onnx.load(RSL_RL).graph.initializer
+    }
     layers = []
-    for index, (rows, columns) in zip("024", ((units, 28), (units, units), (1, units)), strict=True):
+    for index, (rows, columns) in zip(
+        "024", ((units, 28), (units, units), (1, units)), strict=True
+    ):
         weight, bias = weights[f"mlp.{index}.weight"], weights[f"mlp.{index}.bias"]
         padding = (0, rows - len(bias)), (0, columns - weight.shape[1])
         layers.append((np.pad(weight, padding), np.pad(bias, padding[0])))

@@ -1,7 +1,7 @@
 """Whether a policy balances a rig, and by what margins. Every command means the same by them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,14 +28,19 @@ class Margins:
     holds_arm: bool = False
 
     @classmethod
-    def measure(cls, trials: Trials, has_time: Callable[[], bool] = lambda: True) -> "Margins":
-        """`has_time` is asked before each figure."""
-        return cls(
-            trials.recovery_angle_rad() if has_time() else None,
-            trials.delay_margin_s() if has_time() else None,
-            trials.under_biases() if has_time() else None,
-            trials.contract.holds_arm,
-        )
+    def measure(cls, trials: Trials) -> "Margins":
+        return cls.of(trials, (job() for job in cls.jobs(trials)))
+
+    @staticmethod
+    def jobs(trials: Trials) -> list[Callable[[], Any]]:
+        """One for each figure."""
+        return [trials.recovery_angle_rad, trials.delay_margin_s, trials.under_biases]
+
+    @classmethod
+    def of(cls, trials: Trials, figures: Iterable[Any]) -> "Margins":
+        """From what the `jobs` gave."""
+        recovery_rad, delay_margin_s, under_biases = figures
+        return cls(recovery_rad, delay_margin_s, under_biases, trials.contract.holds_arm)
 
     def as_object(self) -> dict[str, Any]:
         biased = self.under_biases

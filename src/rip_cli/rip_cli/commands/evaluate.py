@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rip_bringup.assets import SHIPPED_POLICY
 from rip_cli import confirmation, options
 from rip_common.errors import RipError
 
@@ -34,9 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "policies",
         type=Path,
-        nargs="+",
+        nargs="*",
+        default=[SHIPPED_POLICY],
         metavar="POLICY",
-        help="ONNX files, or controllers in Python",
+        help="ONNX files, or controllers in Python (default: the shipped policy)",
     )
     options.add_rig(parser)
     parser.add_argument(
@@ -53,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--episodes",
         type=options.whole_number(1, 20_000),
         metavar="N",
-        help=f"behind each headline figure; the plots' grow with it (default: {_EPISODES})",
+        help=f"episodes behind each headline figure; the plots get more too (default: {_EPISODES})",
     )
     options.add_seed(simulated)
     on_rig = parser.add_argument_group("on the rig")
@@ -115,7 +117,7 @@ def _on_rig(arguments: argparse.Namespace, rig: "Rig", tested: list["PolicyUnder
     from rip_lab.evaluation.on_rig.journal import Journal
     from rip_lab.evaluation.on_rig.records import PREDICTED_TRIALS
     from rip_lab.evaluation.on_rig.summary import TrialSummary
-    from rip_lab.evaluation.workers import worker_pool
+    from rip_lab.workers import worker_pool
 
     csv_path = arguments.csv or _CSV
     check_output_path(csv_path, ".csv", flag="--csv")

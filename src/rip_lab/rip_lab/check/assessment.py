@@ -3,9 +3,12 @@
 import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rip_common.mechanics import Mechanics
 from rip_common.rig import Rig
@@ -15,9 +18,10 @@ from rip_lab.check.search.finder import Found
 from rip_lab.check.servo_reach import ServoReach
 from rip_lab.margins import BALANCE_TEST, Margins
 from rip_lab.trial import Conditions, TrialResult, Trials
+from rip_lab.workers import cpu_time_s, side_by_side
 from rip_policy.contract import Contract
 from rip_policy.handedness import contract_with_handedness
-from rip_policy.model import is_trained_by_rip, sample_observations
+from rip_policy.model import OnnxPolicy, is_trained_by_rip, sample_observations
 from rip_policy.policy import Policy
 
 TIME_LIMIT_S = 9.0  # of CPU
@@ -81,15 +85,20 @@ class _Budget:
     """Keeps a very large network from making the check take minutes."""
 
     def __init__(self, limit_s: float, inference_load: float) -> None:
-        self._deadline_s = time.thread_time() + limit_s
+        self._deadline_s = cpu_time_s() + limit_s
         self._cost = inference_load + _PLANT_LOAD
 
     @property
     def simulated_s_left(self) -> float:
-        return (self._deadline_s - time.thread_time()) / self._cost
+        return (self._deadline_s - cpu_time_s()) / self._cost
 
-    def allows_a_figure(self) -> bool:
-        return self.simulated_s_left > _SIMULATED_S_PER_FIGURE
+    def margin_jobs(self, trials: Trials) -> list[Callable[[], Any]]:
+        """Each gives None if there is no time left for its figure."""
+
+        def in_time(job: Callable[[], Any]) -> Any:
+            return job() if self.simulated_s_left > _SIMULATED_S_PER_FIGURE else None
+
+        return [partial(in_time, job) for job in Margins.jobs(trials)]
 
 
 def assess(
@@ -110,21 +119,29 @@ def assess(
     test = replace(BALANCE_TEST, duration_s=min(affordable_s, BALANCE_TEST.duration_s))
     mirrored = rig.calibrated and contract.hand == "mirrored"
     as_run = trials(contract.mirrored() if mirrored else contract)
-    result = replace(result, mirrored=mirrored, outcome=as_run.either_way(test))
-    if result.balances:
-        result = replace(result, from_hanging=as_run.from_hanging() if contract.swings_up else None)
-        return replace(result, margins=Margins.measure(as_run, budget.allows_a_figure))
+    jobs = [partial(as_run.either_way, test), *budget.margin_jobs(as_run)]
+    with _results(policy, jobs) as figures:
+        result = replace(result, mirrored=mirrored, outcome=next(figures))
+        if result.balances:
+            from_hanging = as_run.from_hanging() if contract.swings_up else None
+            return replace(result, from_hanging=from_hanging, margins=Margins.of(as_run, figures))
     if reach.is_hopeless or (result.outcome and result.outcome.problem):
         return result
     mismatches = usual_mismatches(contract)
     if is_trained_by_rip(policy) and not policy.overrides:  # how to feed it is not in doubt
         mismatches = [each for each in mismatches if each.names in ((), (OTHER_HANDEDNESS,))]
     contract = contract.model_copy(update={"hand": mechanics.handedness})
-    fix = _find_fix(contract, mismatches, trials, test, budget)
+
+    def with_mismatch(mismatch: Mismatch) -> TrialResult:
+        return trials(contract.model_copy(update=mismatch.changes)).either_way(test)
+
+    with _results(policy, [partial(with_mismatch, each) for each in mismatches]) as outcomes:
+        fix = _find_fix(contract, mismatches, outcomes, test, budget)
     if fix is None:
         return replace(result, out_of_time=budget.simulated_s_left <= test.duration_s)
-    margins = Margins.measure(trials(fix.contract), budget.allows_a_figure)
-    return replace(result, fix=fix, margins=margins)
+    fixed = trials(fix.contract)
+    with _results(policy, budget.margin_jobs(fixed)) as figures:
+        return replace(result, fix=fix, margins=Margins.of(fixed, figures))
 
 
 def drawn_rig(rig: Rig, urdf: Path) -> Rig:
@@ -157,10 +174,17 @@ def inference_time_s(policy: Policy) -> float:
     return statistics.median(times_s)
 
 
+def _results(
+    policy: Policy, jobs: list[Callable[[], Any]]
+) -> AbstractContextManager[Iterator[Any]]:
+    """A controller in Python stays in this process: its state or its threads may need that."""
+    return side_by_side(jobs, len(jobs) if isinstance(policy, OnnxPolicy) else 1)
+
+
 def _find_fix(
     contract: Contract,
     mismatches: list[Mismatch],
-    trials: Callable[[Contract], Trials],
+    outcomes: Iterator[TrialResult],
     test: Conditions,
     budget: _Budget,
 ) -> Fix | None:
@@ -170,8 +194,7 @@ def _find_fix(
         for mismatch in group:
             if budget.simulated_s_left <= test.duration_s:
                 break
-            outcome = trials(contract.model_copy(update=mismatch.changes)).either_way(test)
-            if outcome.balanced:
+            if (outcome := next(outcomes)).balanced:
                 found.append((outcome.tilt_rms_rad, mismatch))
         if found:
             best, *others = (mismatch for _, mismatch in sorted(found, key=lambda each: each[0]))

@@ -17,8 +17,8 @@ from rip_common.rig import Rig
 from rip_lab.evaluation.labels import label_of
 from rip_lab.evaluation.scenarios import DURATION_S, Factor, ScenarioSampler, TrialScenario
 from rip_lab.evaluation.statistics import Difference, Differences, Success, SwingUps
-from rip_lab.evaluation.workers import worker_pool
 from rip_lab.trial import TrialResult, Trials
+from rip_lab.workers import worker_pool
 from rip_policy.contract import Contract
 from rip_policy.handedness import contract_for_rig
 from rip_policy.model import assumed_contract, is_trained_by_rip, load_policy
@@ -26,7 +26,6 @@ from rip_policy.policy import Policy
 
 log = logging.getLogger(__name__)
 
-_MAX_WORKERS = 32
 _HANGING, _GRID = "hanging", "grid"
 _loaded: dict["PolicyUnderTest", Policy] = {}  # in a worker
 
@@ -91,16 +90,14 @@ _Results = dict[object, list[list[TrialResult]]]  # by the keys of `_groups`, la
 
 
 def evaluate(policies: Sequence[PolicyUnderTest], rig: Rig, episodes: int, seed: int) -> Evaluation:
-    loaded = [load_policy(each.path, each.overrides, rig) for each in policies]
-    # A varied rig has the reference handedness, as every rig has after rip setup.
-    contracts = [contract_for_rig(each, "reference") for each in loaded]
-    for policy in loaded:
-        if assumption := assumed_contract(policy):
-            log.info(assumption)
-
     sampler = ScenarioSampler(rig, seed)
     results: list[_Results] = []
-    with worker_pool(_MAX_WORKERS) as pool:
+    with worker_pool(forks=True) as pool:  # before a user's controller can start a thread
+        loaded = [load_policy(each.path, each.overrides, rig) for each in policies]
+        # A varied rig has the reference handedness, as every rig has after rip setup.
+        contracts = [contract_for_rig(each, "reference") for each in loaded]
+        for assumption in filter(None, map(assumed_contract, loaded)):
+            log.info(assumption)
         for tested, contract in zip(policies, contracts, strict=True):
             # Drawn as they are needed, and again from the same seed for each policy.
             groups = _groups(ScenarioSampler(rig, seed), episodes, contract)

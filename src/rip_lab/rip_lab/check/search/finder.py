@@ -1,10 +1,10 @@
 """Tries the best-ranked contracts on the simulated rig, and keeps those with margin to spare."""
 
 import math
-import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from rip_common.mechanics import Mechanics
@@ -13,6 +13,7 @@ from rip_lab.check.search.layouts import layouts, recipe_variants
 from rip_lab.check.search.ranking import PLAIN, RARE_DIVISORS, USUAL_DIVISORS, Candidate, rank
 from rip_lab.margins import BALANCE_TEST
 from rip_lab.trial import Biases, Conditions, Trials
+from rip_lab.workers import cpu_time_s, side_by_side
 from rip_policy.contract import SCALE_KEYS, Contract
 from rip_policy.metadata import as_overrides, override_keys
 from rip_policy.model import OnnxPolicy
@@ -45,7 +46,7 @@ def find_contract(
     max_rate_hz: float = math.inf,
 ) -> Found | None:
     """Only the policy's network is used. `known` holds the values that are not in doubt."""
-    width, deadline_s = policy.contract.width, time.thread_time() + TIME_LIMIT_S
+    width, deadline_s = policy.contract.width, cpu_time_s() + TIME_LIMIT_S
     plausible = layouts(width, known)
 
     def rounds() -> Iterator[list[Candidate]]:
@@ -53,7 +54,7 @@ def find_contract(
         if not is_stated and not known.keys() & {"taps", "action_taps"}:
             yield [Candidate(0.0, each) for each in recipe_variants(width)]
         for divisors in [PLAIN] if is_stated else [USUAL_DIVISORS, RARE_DIVISORS]:
-            if plausible and time.thread_time() < deadline_s - TIME_LIMIT_S / 2:
+            if plausible and cpu_time_s() < deadline_s - TIME_LIMIT_S / 2:
                 yield rank(policy, rig, mechanics, plausible, divisors, known, max_rate_hz)
 
     def trials(candidate: Candidate) -> Trials:
@@ -61,12 +62,14 @@ def find_contract(
         return Trials(policy, rig, contract, mechanics)
 
     for candidates in rounds():
+        tried = _varied(candidates)[:_MAX_TRIED]
         promising: list[tuple[float, Trials]] = []
-        for candidate in _varied(candidates)[:_MAX_TRIED]:
-            if len(promising) == _ENOUGH or time.thread_time() > deadline_s - TIME_LIMIT_S / 5:
-                break
-            if (poorness := _poorness(tried := trials(candidate))) is not None:
-                promising.append((candidate.penalty + poorness, tried))
+        with side_by_side([partial(_trial_penalty, trials, each) for each in tried]) as penalties:
+            for candidate in tried:
+                if len(promising) == _ENOUGH or cpu_time_s() > deadline_s - TIME_LIMIT_S / 5:
+                    break
+                if (penalty := next(penalties)) is not None:
+                    promising.append((candidate.penalty + penalty, trials(candidate)))
         promising.sort(key=lambda each: each[0])
         if found := _confirmed(promising, deadline_s):
             return found
@@ -102,8 +105,9 @@ def _varied(candidates: Iterable[Candidate]) -> list[Candidate]:
     return varied
 
 
-def _poorness(trials: Trials) -> float | None:
-    """A penalty, from short trials. None if the pole falls."""
+def _trial_penalty(trials_of: Callable[[Candidate], Trials], candidate: Candidate) -> float | None:
+    """From short trials. None if the pole falls."""
+    trials = trials_of(candidate)
     result = trials.run(replace(_STRESS, duration_s=_SHORT_S))
     if not result.balanced:
         return None
@@ -112,18 +116,24 @@ def _poorness(trials: Trials) -> float | None:
     return falls + unrest
 
 
+def _balances(trials: Trials, *tests: Conditions) -> bool:
+    """In each of the tests, either way."""
+    starts = [start for each in tests for start in (each, each.other_way())]
+    with side_by_side([partial(trials.run, each) for each in starts]) as results:
+        return all(each.balanced for each in results)
+
+
 def _confirmed(promising: list[tuple[float, Trials]], deadline_s: float) -> Found | None:
     long_stress = replace(_STRESS, duration_s=_LONG_S)
     best, best_penalty, alternatives = None, math.inf, []
     meanings: set[tuple[Any, ...]] = set()
     for penalty, trials in promising:
         is_done = len(meanings) > _MAX_ALTERNATIVES or penalty > best_penalty + _AS_LIKELY
-        if is_done or time.thread_time() > deadline_s:
+        if is_done or cpu_time_s() > deadline_s:
             break
         meaning = _meaning(trials.contract)
-        if meaning in meanings or not trials.either_way(BALANCE_TEST).balanced:
-            continue
-        if trials.either_way(long_stress if best is None else _STRESS).balanced:
+        stress = long_stress if best is None else _STRESS
+        if meaning not in meanings and _balances(trials, BALANCE_TEST, stress):
             meanings.add(meaning)
             if best is None:
                 best, best_penalty = trials.contract, penalty

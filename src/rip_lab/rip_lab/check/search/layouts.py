@@ -31,7 +31,7 @@ _MAX_HISTORY = 10
 _RECIPE_SPACING = 10
 
 
-class Layout(NamedTuple):
+class InputLayout(NamedTuple):
     """What each input is, short of its sign and its scale."""
 
     terms: tuple[Term, ...]
@@ -42,14 +42,14 @@ class Layout(NamedTuple):
     penalty: float
 
 
-def layouts(width: int, known: Mapping[str, Any]) -> list[Layout]:
+def layouts(width: int, known: Mapping[str, Any]) -> list[InputLayout]:
     """All that give `width` inputs and agree with the contract's `known` values."""
     found = []
     for terms, history, penalty in _steps(width, known):
         has_cosine = Term("cos_pole") in terms
         zeros = {"upright": 0.0, "hanging": 0.0 if has_cosine else 1.5}
         for zero in [known["pole_zero"]] if "pole_zero" in known else zeros:
-            found.append(Layout(terms, *history, zero, penalty + zeros[zero]))
+            found.append(InputLayout(terms, *history, zero, penalty + zeros[zero]))
     return found
 
 

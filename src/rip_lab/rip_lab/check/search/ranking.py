@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rip_common.mechanics import Mechanics
 from rip_common.rig import Rig
-from rip_lab.check.search.layouts import Layout
+from rip_lab.check.search.layouts import InputLayout
 from rip_lab.check.search.linear_loop import SIGNALS, LinearLoop
 from rip_policy.contract import SCALE_KEYS, Contract
 from rip_policy.model import OnnxPolicy
@@ -61,7 +61,7 @@ def rank(
     policy: OnnxPolicy,
     rig: Rig,
     mechanics: Mechanics,
-    layouts: Sequence[Layout],
+    layouts: Sequence[InputLayout],
     divisors: Divisors,
     known: Mapping[str, Any],
     max_rate_hz: float,
@@ -107,7 +107,7 @@ def rank(
 
 
 def _gains(
-    policy: OnnxPolicy, layouts: Sequence[Layout], depth: int
+    policy: OnnxPolicy, layouts: Sequence[InputLayout], depth: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """For each layout, the output's slope in each signal at each age, and its value, upright."""
     repeats = _SETTLING_STEPS if policy.signature.states else 1
@@ -185,7 +185,9 @@ def _drives(
                 yield drive, penalty + sizes[size]
 
 
-def _values(layout: Layout, signs: tuple[int, ...], divisors: tuple[float, ...]) -> dict[str, Any]:
+def _values(
+    layout: InputLayout, signs: tuple[int, ...], divisors: tuple[float, ...]
+) -> dict[str, Any]:
     by_signal = _by_signal(divisors)
     terms = (
         term
