@@ -119,8 +119,8 @@ def assess(
     test = replace(BALANCE_TEST, duration_s=min(affordable_s, BALANCE_TEST.duration_s))
     mirrored = rig.calibrated and contract.hand == "mirrored"
     as_run = trials(contract.mirrored() if mirrored else contract)
-    jobs = [partial(as_run.either_way, test), *budget.margin_jobs(as_run)]
-    with _results(policy, jobs) as figures:
+    balance_test: Callable[[], Any] = partial(as_run.either_way, test)
+    with _results(policy, [balance_test, *budget.margin_jobs(as_run)]) as figures:
         result = replace(result, mirrored=mirrored, outcome=next(figures))
         if result.balances:
             from_hanging = as_run.from_hanging() if contract.swings_up else None
