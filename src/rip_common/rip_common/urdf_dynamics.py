@@ -1,64 +1,86 @@
-"""The Furuta pendulum that has a URDF's mass matrix and gravity torque, both taken from MuJoCo."""
+"""The Furuta pendulum that has a URDF's mass matrix and gravity torque."""
 
 import math
-from xml.etree.ElementTree import Element, SubElement, tostring
+from dataclasses import dataclass, replace
+from xml.etree.ElementTree import Element
 
-import mujoco
 import numpy as np
-from numpy.typing import ArrayLike
 
-from rip_common.mechanics import GRAVITY_M_S2, Mechanics
+from rip_common.mechanics import Mechanics
 from rip_common.urdf_tree import (
     Array,
     Limits,
     Link,
+    Pose,
     UrdfError,
     arm_and_pole,
     limits_of,
     links_of,
     numbers,
+    rotation_about,
 )
 
-_ARM, _POLE = range(2)  # joints, in MuJoCo's order
 _MAX_SKEW = math.sin(math.radians(10))
 _MIN_LENGTH_M, _MAX_LENGTH_M = 0.005, 3.0
 _MAX_MASS_KG = 20.0
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The links that turn as one with a joint, a row for each, in the world's frame."""
+
+    axis: Array
+    origin_m: Array  # on the axis
+    masses_kg: Array
+    centres_m: Array
+    inertias_kg_m2: Array  # about the centres
+    cylinder_ends_m: Array
+
+    def turned(self, angle_rad: float) -> "_Body":
+        turn = rotation_about(self.axis, angle_rad)
+        return replace(
+            self,
+            centres_m=self.origin_m + (self.centres_m - self.origin_m) @ turn.T,
+            inertias_kg_m2=turn @ self.inertias_kg_m2 @ turn.T,
+            cylinder_ends_m=self.origin_m + (self.cylinder_ends_m - self.origin_m) @ turn.T,
+        )
+
+    def inertia_kg_m2(self, first: "_Body", second: "_Body") -> float:
+        """Its share of the mass matrix, in the row and the column of those two bodies' joints."""
+        one, other = (np.cross(by.axis, self.centres_m - by.origin_m) for by in (first, second))
+        spin_kg_m2 = first.axis @ self.inertias_kg_m2.sum(axis=0) @ second.axis
+        return float(self.masses_kg @ np.sum(one * other, axis=1) + spin_kg_m2)
 
 
 def derive_mechanics(robot: Element) -> Mechanics:
     """Its equations are the URDF's own for small motions about upright."""
     links = links_of(robot)
     arm, pole = arm_and_pole(links)
-    model = _compile(links)
-    data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
-    arm_axis, hinge_axis = data.xaxis.copy()
-    arm_origin_m, hinge_origin_m = data.xanchor.copy()
+    arm_body, pole_body = _body_of(arm, links), _body_of(pole, links)
+    arm_axis, arm_origin_m = arm_body.axis, arm_body.origin_m
+    hinge_axis, hinge_origin_m = pole_body.axis, pole_body.origin_m
     if abs(arm_axis @ hinge_axis) > _MAX_SKEW:
         raise UrdfError(
             f"joints {arm.joint_name} and {pole.joint_name} are not at right angles. "
             "The arm's axis must be vertical and the hinge's horizontal."
         )
     up = arm_axis * _upward(arm_axis)
-    in_arm, in_pole = (model.body_weldid == body for body in model.jnt_bodyid)
-    arm_mass_kg, arm_centre_m = _mass_and_centre(model.body_mass * in_arm, data.xipos, arm)
-    pole_mass_kg, pole_centre_m = _mass_and_centre(model.body_mass * in_pole, data.xipos, pole)
+    arm_mass_kg, arm_centre_m = _mass_and_centre(arm_body, arm)
+    pole_mass_kg, pole_centre_m = _mass_and_centre(pole_body, pole)
 
     hinge_m = hinge_origin_m + hinge_axis * ((pole_centre_m - hinge_origin_m) @ hinge_axis)
     com_m = math.dist(pole_centre_m, hinge_m)
     _check_length(com_m, f"the distance from joint {pole.joint_name} to the pole's centre of mass")
     rod = (pole_centre_m - hinge_m) / com_m
-    tip_m = _farthest_cylinder_end_m(model, data, in_pole, hinge_m, rod)
+    tip_m = float(np.max((pole_body.cylinder_ends_m - hinge_m) @ rod, initial=0.0))
 
-    upright_rad = math.atan2(np.cross(hinge_axis, rod) @ up, rod @ up)
-    model.opt.gravity = -GRAVITY_M_S2 * up
-    moment_kg_m = -_torques(model, data, upright_rad + math.pi / 2)[_POLE] / GRAVITY_M_S2
-    model.opt.gravity = 0
-    (loaded_kg_m2, coupled_kg_m2), (_, pole_kg_m2) = (
-        _torques(model, data, upright_rad, acceleration) for acceleration in np.eye(2)
-    )
-    model.body_mass[in_pole] = model.body_inertia[in_pole] = 0
-    bare_kg_m2 = _torques(model, data, upright_rad, (1, 0))[_ARM]
+    sine, cosine = np.cross(hinge_axis, rod) @ up, rod @ up
+    moment_kg_m = pole_mass_kg * com_m * math.hypot(sine, cosine)
+    upright = pole_body.turned(math.atan2(sine, cosine))
+    bare_kg_m2 = arm_body.inertia_kg_m2(arm_body, arm_body)
+    loaded_kg_m2 = bare_kg_m2 + upright.inertia_kg_m2(arm_body, arm_body)
+    coupled_kg_m2 = upright.inertia_kg_m2(arm_body, upright)
+    pole_kg_m2 = upright.inertia_kg_m2(upright, upright)
     if coupled_kg_m2**2 > 1.001 * pole_kg_m2 * (loaded_kg_m2 - bare_kg_m2) or bare_kg_m2 < 0:
         raise UrdfError(
             "no real parts have these inertias: the products are too large for the moments. "
@@ -94,13 +116,11 @@ def derive_mechanics(robot: Element) -> Mechanics:
 def derive_arm_limits(robot: Element) -> Limits | None:
     """Anticlockwise from above is positive, whichever way the joint's axis points."""
     links = links_of(robot)
-    limits_rad = limits_of(arm_and_pole(links)[0])
-    if limits_rad is None:
-        return None
-    model = _compile(links)
-    data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
-    return limits_rad if _upward(data.xaxis[_ARM]) > 0 else (-limits_rad[1], -limits_rad[0])
+    arm, _ = arm_and_pole(links)
+    limits_rad = limits_of(arm)
+    if limits_rad is None or _upward(_body_of(arm, links).axis) > 0:
+        return limits_rad
+    return -limits_rad[1], -limits_rad[0]
 
 
 def _upward(arm_axis: Array) -> float:
@@ -108,76 +128,38 @@ def _upward(arm_axis: Array) -> float:
     return float(np.sign(arm_axis[np.argmax(np.abs(arm_axis))]))
 
 
-def _compile(links: list[Link]) -> mujoco.MjModel:
-    """A model of the links' frames, inertias and cylinders alone.
-
-    MuJoCo refuses point masses, empty links and rounded tensors, so each link is compiled with
-    a ball added, which changes no principal axis, and the ball is then taken out again.
-    """
-    robot = Element("robot", name="rig")
-    SubElement(SubElement(robot, "mujoco"), "compiler", fusestatic="false")
-    SubElement(robot, "link", name="world")
-    balls_kg_m2 = [10 * np.abs(link.inertia_kg_m2).max() + 1e-9 for link in links]
-    for index, (link, ball_kg_m2) in enumerate(zip(links, balls_kg_m2, strict=True)):
-        element = SubElement(robot, "link", name=str(index))
-        inertial = SubElement(element, "inertial")
-        SubElement(inertial, "origin", link.inertial_origin)
-        SubElement(inertial, "mass", value="1")
-        tensor = link.inertia_kg_m2 + ball_kg_m2 * np.eye(3)
-        rows, columns = np.triu_indices(3)
-        SubElement(
-            inertial,
-            "inertia",
-            {
-                f"i{'xyz'[i]}{'xyz'[j]}": f"{tensor[i, j]:.17g}"
-                for i, j in zip(rows, columns, strict=True)
-            },
-        )
-        for origin, length_m in link.cylinders:
-            collision = SubElement(element, "collision")
-            SubElement(collision, "origin", origin)
-            SubElement(
-                SubElement(collision, "geometry"), "cylinder", radius="1", length=f"{length_m}"
-            )
-        kind = "fixed" if link.axis is None else "continuous"
-        joint = SubElement(robot, "joint", name=str(index), type=kind)
-        SubElement(joint, "parent", link="world" if link.parent is None else str(link.parent))
-        SubElement(joint, "child", link=str(index))
-        SubElement(joint, "origin", link.origin)
-        SubElement(joint, "axis", xyz=link.axis or "1 0 0")
-    try:
-        model = mujoco.MjModel.from_xml_string(tostring(robot, "unicode"))
-    except ValueError as error:
-        raise UrdfError(f"MuJoCo cannot read it ({str(error)[:200]}). Export it again.") from error
-    for index, (link, ball_kg_m2) in enumerate(zip(links, balls_kg_m2, strict=True)):
-        body = model.body(str(index))
-        body.mass, body.inertia = link.mass_kg, body.inertia - ball_kg_m2
-    return model
+def _body_of(turned: Link, links: list[Link]) -> _Body:
+    """With both joints at 0."""
+    poses: list[Pose] = []
+    members: dict[int | None, tuple[Link, Pose]] = {}
+    for place, link in enumerate(links):
+        poses.append(link.origin if link.parent is None else poses[link.parent].then(link.origin))
+        if link is turned or (link.axis is None and link.parent in members):
+            members[place] = link, poses[-1]
+    (_, joint), *_ = parts = list(members.values())
+    inertials = [(link, pose.then(link.inertial_origin)) for link, pose in parts]
+    ends_m = [
+        centre.position_m + side * length_m * centre.rotation[:, 2]
+        for link, pose in parts
+        for origin, length_m in link.cylinders
+        for centre in [pose.then(origin)]
+        for side in (-0.5, 0.5)
+    ]
+    assert turned.axis is not None
+    return _Body(
+        axis=joint.rotation @ turned.axis,
+        origin_m=joint.position_m,
+        masses_kg=np.array([link.mass_kg for link, _ in parts]),
+        centres_m=np.array([pose.position_m for _, pose in inertials]),
+        inertias_kg_m2=np.array(
+            [pose.rotation @ link.inertia_kg_m2 @ pose.rotation.T for link, pose in inertials]
+        ),
+        cylinder_ends_m=np.reshape(ends_m, (-1, 3)),
+    )
 
 
-def _torques(
-    model: mujoco.MjModel, data: mujoco.MjData, pole_rad: float, accelerations: ArrayLike = (0, 0)
-) -> list[float]:
-    """Inverse dynamics at rest. Without gravity, unit accelerations give the mass matrix."""
-    data.qpos[_POLE], data.qacc = pole_rad, accelerations
-    mujoco.mj_kinematics(model, data)
-    mujoco.mj_comPos(model, data)
-    mujoco.mj_comVel(model, data)
-    torques = np.empty(2)
-    mujoco.mj_rne(model, data, 1, torques)
-    return [float(each) for each in torques]
-
-
-def _farthest_cylinder_end_m(
-    model: mujoco.MjModel, data: mujoco.MjData, bodies: Array, hinge_m: Array, rod: Array
-) -> float:
-    axes = data.geom_xmat.reshape(-1, 3, 3)[:, :, 2]
-    ends_m = (data.geom_xpos - hinge_m) @ rod + np.abs(axes @ rod) * model.geom_size[:, 1]
-    return float(np.max(ends_m[bodies[model.geom_bodyid]], initial=0.0))
-
-
-def _mass_and_centre(masses_kg: Array, centres_m: Array, link: Link) -> tuple[float, Array]:
-    mass_kg = float(masses_kg.sum())
+def _mass_and_centre(body: _Body, link: Link) -> tuple[float, Array]:
+    mass_kg = float(body.masses_kg.sum())
     if mass_kg < 1e-6:
         raise UrdfError(
             f"the link that joint {link.joint_name} turns has no mass. "
@@ -188,7 +170,7 @@ def _mass_and_centre(masses_kg: Array, centres_m: Array, link: Link) -> tuple[fl
             f"the link that joint {link.joint_name} turns weighs {mass_kg:.3g} kg. "
             f"The limit is {_MAX_MASS_KG:g}: check that masses are in kilograms."
         )
-    return mass_kg, masses_kg @ centres_m / mass_kg
+    return mass_kg, body.masses_kg @ body.centres_m / mass_kg
 
 
 def _check_length(length_m: float, what: str) -> None:

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from dataclasses import dataclass
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
@@ -20,18 +21,30 @@ class UrdfError(Exception):
     """A cause and a next step, to follow the file's name."""
 
 
+class Pose(NamedTuple):
+    """Of one frame in another."""
+
+    rotation: Array
+    position_m: Array
+
+    def then(self, inner: "Pose") -> "Pose":
+        """Takes a pose in this frame to the outer one."""
+        rotation, position_m = self
+        return Pose(rotation @ inner.rotation, position_m + rotation @ inner.position_m)
+
+
 @dataclass(frozen=True)
 class Link:
-    """A link with the joint that carries it. Origins and the axis are as URDF writes them."""
+    """A link with the joint that carries it. Origins and the axis are in URDF's frames."""
 
     joint: Element
     parent: int | None  # its place in the list of links
-    origin: dict[str, str]
-    axis: str | None  # None: the joint is fixed
+    origin: Pose
+    axis: Array | None  # None: the joint is fixed
     mass_kg: float
-    inertial_origin: dict[str, str]
+    inertial_origin: Pose
     inertia_kg_m2: Array
-    cylinders: list[tuple[dict[str, str], float]]  # origin, and length in metres
+    cylinders: list[tuple[Pose, float]]  # origin, and length in metres
 
     @property
     def joint_name(self) -> str:
@@ -65,6 +78,13 @@ def numbers(element: Element | None, attribute: str, *default: float) -> Array:
     return np.array(values)
 
 
+def rotation_about(axis: Array, angle_rad: float) -> Array:
+    """Rodrigues' formula, for a unit axis."""
+    x, y, z = axis
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return np.eye(3) + math.sin(angle_rad) * cross + (1 - math.cos(angle_rad)) * cross @ cross
+
+
 def links_of(robot: Element) -> list[Link]:
     """Parents come before their children."""
     elements = {link.get("name", ""): link for link in robot.findall("link")}
@@ -90,7 +110,7 @@ def links_of(robot: Element) -> list[Link]:
 
 
 def arm_and_pole(links: list[Link]) -> tuple[Link, Link]:
-    turning = [link for link in links if link.axis]
+    turning = [link for link in links if link.axis is not None]
     if len(turning) != 2:
         raise UrdfError(
             f"it needs two revolute or continuous joints, the arm's and the pole's, and has "
@@ -154,12 +174,14 @@ def _link(element: Element, joint: Element, parent: int | None) -> Link:
     return Link(joint, parent, _origin(joint), _axis(joint), mass_kg, centre, tensor, cylinders)
 
 
-def _origin(element: Element | None) -> dict[str, str]:
+def _origin(element: Element | None) -> Pose:
     origin = None if element is None else element.find("origin")
-    return {key: _text(numbers(origin, key, 0, 0, 0)) for key in ("xyz", "rpy")}
+    position_m, angles_rad = (numbers(origin, key, 0, 0, 0) for key in ("xyz", "rpy"))
+    roll, pitch, yaw = map(rotation_about, np.eye(3), angles_rad)
+    return Pose(yaw @ pitch @ roll, position_m)
 
 
-def _axis(joint: Element) -> str | None:
+def _axis(joint: Element) -> Array | None:
     name, kind = reprlib.repr(joint.get("name")), joint.get("type")
     if kind == "fixed":
         return None
@@ -171,8 +193,4 @@ def _axis(joint: Element) -> str | None:
     length = math.hypot(*axis)
     if length < 1e-9:
         raise UrdfError(f"joint {name} has an axis of length 0. Give it a direction.")
-    return _text(axis / length)
-
-
-def _text(values: Array) -> str:
-    return " ".join(f"{value:.15f}" for value in values)
+    return axis / length

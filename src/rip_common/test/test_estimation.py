@@ -5,8 +5,11 @@ import math
 
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from scipy import ndimage
+from scipy.integrate import cumulative_trapezoid, solve_ivp
+from scipy.optimize import least_squares
 
+from rip_common.estimation import numerics
 from rip_common.estimation.clock import clock_rate, sample_times_s
 from rip_common.estimation.pole_equation import fit_pole_equation
 from rip_common.estimation.regression import regress
@@ -88,3 +91,33 @@ def test_wild_rows_do_not_sway_the_regression():
     found = regress(effect, [cause])
     assert found.weights == pytest.approx([2], abs=0.01)
     assert found.outliers == pytest.approx(0.08, abs=0.02)
+
+
+def test_the_regression_ends_at_the_least_cauchy_loss():
+    noise = np.random.default_rng(1)
+    causes = noise.normal(size=(3, 800))
+    effect = [1.0, -2.0, 0.5] @ causes + 0.1 * noise.standard_cauchy(800)
+    found = regress(effect, causes).weights
+    scale = 5 * np.median(np.abs(found @ causes - effect))
+    best = least_squares(lambda w: w @ causes - effect, found + 0.1, loss="cauchy", f_scale=scale)
+    assert found == pytest.approx(best.x, abs=1e-3)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 3000])
+def test_the_filters_are_scipys(count):
+    values = np.random.default_rng(count).normal(size=count)
+    for ours, scipys in (
+        (numerics.integrate(values, 0.1), cumulative_trapezoid(values, dx=0.1, initial=0)),
+        (numerics.gaussian_filter(values, 0.5), ndimage.gaussian_filter1d(values, 0.5)),
+        (numerics.gaussian_filter(values, 4), ndimage.gaussian_filter1d(values, 4)),
+        (numerics.moving_average(values, 125), ndimage.uniform_filter1d(values, 125)),
+        (numerics.moving_average(values, 4), ndimage.uniform_filter1d(values, 4)),
+        (numerics.opening(values, 1001), ndimage.grey_opening(values, 1001, mode="nearest")),
+    ):
+        assert ours == pytest.approx(scipys)
+
+
+@pytest.mark.parametrize("best", [-1.0, -0.3, 0.0, 0.77, 1.0])
+def test_a_minimum_is_found_to_the_tolerance(best):
+    found = numerics.minimize_between(lambda x: abs(x - best), -1, 1, 1e-3)
+    assert found == pytest.approx(best, abs=1e-3)

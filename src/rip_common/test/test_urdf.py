@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -156,20 +154,3 @@ def test_xacro_with_an_include_from_a_package_that_was_never_built(tmp_path, rea
     path = package / "urdf" / "rig.urdf.xacro"
     path.write_text(text.replace("0 0.11 0.02", "0 ${110 * mm} ${20 * mm}"), "utf-8")
     assert asdict(read_urdf(path)) == pytest.approx(asdict(read(cad_export())))
-
-
-def test_only_the_first_process_to_read_a_urdf_loads_mujoco(tmp_path, read):
-    length_m = read(cad_export().replace("0 0.11", "0 0.135")).arm_length_m
-    script = f"""
-import sys
-from rip_common.rig import Rig
-Rig().mechanics()
-print(Rig(urdf={str(tmp_path / "rig.urdf")!r}).mechanics().arm_length_m, "mujoco" in sys.modules)
-"""
-    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (process.stdout, process.stderr) == (f"{length_m} False\n", "")
-
-
-def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path, read, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "rig.urdf"))
-    assert read(cad_export()).arm_length_m == pytest.approx(0.12)

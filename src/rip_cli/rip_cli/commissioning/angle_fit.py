@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from rip_cli.commissioning.swing_fit import SwingFit, fit_motion, on_even_clock
 from rip_cli.commissioning.trace import Trace
+from rip_common.estimation.numerics import gaussian_filter
 from rip_common.estimation.resampling import Signals
 from rip_common.timing import TICK_S
 
@@ -20,7 +20,7 @@ def fit_angle_swing(readings: Trace) -> SwingFit:
     read_rad = np.unwrap(np.arctan2(-trace.up[:, 0], trace.up[:, 2]))
     centre_rad = float(np.median(read_rad))
     swing_rad, arm_rad = (
-        gaussian_filter1d(each, _SMOOTHING_TICKS) for each in (read_rad - centre_rad, trace.arm_rad)
+        gaussian_filter(each, _SMOOTHING_TICKS) for each in (read_rad - centre_rad, trace.arm_rad)
     )
     rate_rad_s, no_commands = np.gradient(swing_rad, TICK_S), np.zeros_like(arm_rad)
     signals = Signals(

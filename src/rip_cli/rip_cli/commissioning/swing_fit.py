@@ -10,12 +10,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
-from scipy.ndimage import uniform_filter1d
 
 from rip_cli.commissioning.base_tilt import BaseTilt, fit_base_tilt
 from rip_cli.commissioning.trace import Trace, unit
 from rip_common.estimation.clock import Floats, sample_times_s
+from rip_common.estimation.numerics import integrate, moving_average
 from rip_common.estimation.pole_equation import PoleEquation, fit_pole_equation
 from rip_common.estimation.regression import regress, smooth
 from rip_common.estimation.resampling import (
@@ -94,7 +93,7 @@ def fit_swing(readings: Trace, resting_count: int, *, with_base_tilt: bool) -> S
         since_rest_s,
         pole_rad=math.pi + swing_rad,
         pole_rate_rad_s=trace.gyro_rad_s @ hinge - drift_rad_s,
-        arm_rad=cumulative_trapezoid(arm_rad_s, dx=TICK_S, initial=0),
+        arm_rad=integrate(arm_rad_s, TICK_S),
         command_rad_s=np.zeros_like(swing_rad),
         measured=measured,
     )
@@ -145,7 +144,7 @@ def _gyro_angle(
 
     Acceleration disturbs the attitude but not the gyro, so the attitude only bridges the gaps.
     """
-    angle_rad = np.asarray(cumulative_trapezoid(rate_rad_s, dx=TICK_S, initial=0))
+    angle_rad = integrate(rate_rad_s, TICK_S)
     ahead_rad = angle_rad - attitude_rad
     for before, after in itertools.pairwise(pieces):
         angle_rad[after.start :] += ahead_rad[before.stop - 1] - ahead_rad[after.start]
@@ -159,7 +158,7 @@ def fit_motion(
     signals: Signals, delays_s: tuple[float, float] = (0.0, 0.0), *, drifts: bool = True
 ) -> PoleEquation:
     """Its zero is the one at time 0, whatever is left of the gyro's drift."""
-    envelope = uniform_filter1d(np.abs(signals.pole_rate_rad_s), _ENVELOPE_STEPS)
+    envelope = moving_average(np.abs(signals.pole_rate_rad_s), _ENVELOPE_STEPS)
     usable = signals.measured & (envelope > _LEAST_ENVELOPE * envelope.max())
     shows_drift = drifts and usable.any() and np.ptp(signals.time_s[usable]) > _SHOWS_DRIFT_S
     between_gaps_s = TICK_S * signals.measured.sum() / len(runs_of(signals.measured))

@@ -6,7 +6,8 @@ that may run a few per cent fast or slow. The quickest frames tie the two togeth
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import grey_opening
+
+from rip_common.estimation.numerics import opening
 
 Floats = NDArray[np.float64]
 
@@ -36,5 +37,5 @@ def sample_times_s(received_s: Floats, device_s: Floats) -> Floats:
         return received_s
     offset_s = (received_s - received_s[0]) - (device_s - device_s[0]) / rate
     # An opening is a lower envelope that follows drift and steps.
-    age_s = offset_s - grey_opening(offset_s, _QUICKEST_OF_FRAMES, mode="nearest")
+    age_s = offset_s - opening(offset_s, _QUICKEST_OF_FRAMES)
     return np.asarray(received_s - np.where(age_s < _MAX_AGE_S, age_s, 0.0))

@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from rip_common.estimation.clock import Floats
+from rip_common.estimation.numerics import minimize_between
 from rip_common.estimation.regression import regress, smooth
 from rip_common.estimation.resampling import Signals
 from rip_common.timing import TICK_S
 
-_DELAY_STEP_S = 0.008
+_DELAY_STEP_S, _DELAY_TOLERANCE_S = 0.008, 2e-4
 
 
 class Terms(NamedTuple):
@@ -105,7 +105,7 @@ def fit_pole_equation(
         return fit(low_s)
     near_s = min(np.linspace(low_s, high_s, int((high_s - low_s) / _DELAY_STEP_S) + 2), key=misfit)
     bounds = max(near_s - _DELAY_STEP_S, low_s), min(near_s + _DELAY_STEP_S, high_s)
-    return fit(float(minimize_scalar(misfit, bounds=bounds, options={"xatol": 2e-4}).x))
+    return fit(float(minimize_between(misfit, *bounds, _DELAY_TOLERANCE_S)))
 
 
 def _solve(table: Floats, delay_s: float, *, friction: bool, noisier: str) -> PoleEquation | None:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from rip_common.estimation.clock import Floats
 from rip_common.timing import TICK_S
 
 _MIN_ROWS, _MAX_ROWS = 30, 3000  # smoothed neighbours say the same, so more add nothing
 _OUTLIER_MEDIANS = 5.0  # an error of so many median errors counts half
+_MAX_ITERATIONS, _SETTLED = 50, 1e-7  # the last is a share of the loss
 
 
 @dataclass(frozen=True)
@@ -46,17 +46,22 @@ def regress(target: Floats, columns: Sequence[Floats]) -> Regression | None:
     for _ in range(2):  # the first scale is still swollen by the outliers
         scale = _OUTLIER_MEDIANS * np.median(np.abs(inputs @ weights - target))
         scale = max(scale, 1e-6 * target.std())
-        weights = least_squares(
-            lambda trial: inputs @ trial - target,
-            weights,
-            lambda _: inputs.copy(),  # SciPy scales it in place
-            loss="cauchy",
-            f_scale=scale,
-            ftol=1e-5,
-            max_nfev=20,
-        ).x
+        weights = _cauchy_fit(inputs, target, weights, scale)
     errors = inputs @ weights - target
     trust = 1 / (1 + (errors / scale) ** 2)
     variance = float(np.cov(target, aweights=trust, bias=True)) + 1e-24
     explained = 1 - float(np.average(errors**2, weights=trust)) / variance
     return Regression(weights / sizes, explained, variance**0.5, float(np.mean(trust < 0.5)))
+
+
+def _cauchy_fit(inputs: Floats, target: Floats, weights: Floats, scale: float) -> Floats:
+    """Iteratively reweighted least squares, from `weights` on."""
+    last_loss = np.inf
+    for _ in range(_MAX_ITERATIONS):
+        squares = ((inputs @ weights - target) / scale) ** 2
+        loss = np.log1p(squares).sum()
+        if last_loss - loss <= _SETTLED * loss:
+            break
+        last_loss, rows = loss, (1 + squares) ** -0.5
+        weights = np.linalg.lstsq(inputs * rows[:, None], target * rows, rcond=None)[0]
+    return weights

@@ -5,10 +5,9 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.integrate import cumulative_trapezoid
-from scipy.ndimage import gaussian_filter1d
 
 from rip_common.estimation.clock import Floats, sample_times_s
+from rip_common.estimation.numerics import gaussian_filter, integrate
 from rip_common.servo_model import GOAL_STEP_RAD_S
 from rip_common.tick import Ticks
 from rip_common.timing import TICK_S
@@ -54,14 +53,14 @@ class Signals:
     def with_counted_rate(self, smoothing_ticks: float = 0.5) -> "Signals":
         """For an encoder: the angle's own slope, which does not lag as the driver's rate does."""
         rate_rad_s = np.gradient(self.pole_rad, TICK_S) if len(self) > 1 else self.pole_rate_rad_s
-        return replace(self, pole_rate_rad_s=gaussian_filter1d(rate_rad_s, smoothing_ticks))
+        return replace(self, pole_rate_rad_s=gaussian_filter(rate_rad_s, smoothing_ticks))
 
     def with_gyro_angle(self) -> "Signals":
         """The pole's angle from the gyro, which acceleration does not disturb as it does the
         attitude. The attitude gives its mean and its drift, anew after each gap."""
         angle_rad = self.pole_rad.copy()
         for part in runs_of(self.measured):
-            turn_rad = cumulative_trapezoid(self.pole_rate_rad_s[part], dx=TICK_S, initial=0)
+            turn_rad = integrate(self.pole_rate_rad_s[part], TICK_S)
             line = np.vander(np.linspace(-1, 1, len(turn_rad)), 2)
             drift = np.linalg.lstsq(line, angle_rad[part] - turn_rad, rcond=None)[0]
             angle_rad[part] = turn_rad + line @ drift
