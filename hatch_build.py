@@ -25,7 +25,13 @@ def _requirements(*groups: str) -> list[str]:
 class Dependencies(MetadataHookInterface):
     def update(self, metadata: dict[str, Any]) -> None:
         metadata["dependencies"] = _requirements("robot", "ros-run")
-        metadata["optional-dependencies"] = {"train": _requirements("train")}
+        metadata["optional-dependencies"] = {
+            "sim": _requirements("sim"),
+            "page": _requirements("page"),
+            "lab": _requirements("sim", "lab"),
+            "train": _requirements("sim", "lab", "train"),
+            "all": _requirements("sim", "page", "lab", "train"),
+        }
 
 
 class Messages(BuildHookInterface[Any]):

@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from launcher.environment import PACKAGES, ROOT, Environment
+from rip_common.extras import EXTRAS
 
 _TYPED_SOURCE = [
     *(package / package.name for package in PACKAGES),
@@ -29,7 +30,8 @@ IN_REAL_TIME = ["--reruns=1", "-raR"]
 
 def run_all(environment: Environment, *, quick: bool) -> int:
     # mypy has to see JAX, which a system ROS's environment cannot hold.
-    linting = Environment("train", ["test"]) if environment.kind == "system" else environment
+    is_system = environment.kind == "system"
+    linting = Environment("train", [*EXTRAS, "test"]) if is_system else environment
     linters = {name: words for name, words in _LINTERS.items() if not (quick and name == "mypy")}
     lint = partial(subprocess.run, cwd=ROOT, env=linting.variables, capture_output=True, text=True)
     workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)

@@ -5,7 +5,7 @@ import hashlib
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from rip_common.errors import RipError
@@ -14,40 +14,48 @@ _UNFINISHED = "unfinished"
 
 
 class Steps:
-    """Holds the folder's lock until it is closed."""
+    """Takes the folder's lock at its first change, and holds it until it is closed.
+
+    So a command that needs nothing new never waits for another's download.
+    """
 
     def __init__(self, folder: Path, variables: Mapping[str, str]) -> None:
         self._folder, self._variables = folder, variables
         self._lock = (folder / "lock").open("w")
+
+    def lock(self) -> None:
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            if any(stamp.read_text() == _UNFINISHED for stamp in folder.glob("*.done")):
-                print("Waiting for another set-up to finish.", file=sys.stderr)
+            print("Waiting for another set-up to finish.", file=sys.stderr)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
 
     def close(self) -> None:
         self._lock.close()
 
-    def do(
-        self, name: str, title: str, inputs: Iterable[Path], work: Callable[[bool], None]
-    ) -> None:
-        """Does `work` unless it has finished before, in this place and on the same inputs.
+    def is_done(self, name: str, inputs: Sequence[Path]) -> bool:
+        """Whether it has finished before, in this place and on the same inputs."""
+        return self._stamp(name) == self._digest(inputs)
 
-        `work` is told whether its last attempt was cut short.
-        """
-        digest = hashlib.sha256(f"{self._folder.parents[1]} {sys.base_prefix}".encode())
-        for path in sorted(inputs):
-            digest.update(path.name.encode() + path.read_bytes())
-        stamp = self._folder / f"{name}.done"
-        before = stamp.read_text() if stamp.exists() else ""
-        if before == digest.hexdigest():
+    def do(
+        self, name: str, title: str, inputs: Sequence[Path], work: Callable[[bool], None]
+    ) -> None:
+        """Does `work` unless it is done. `work` is told whether its last attempt was cut short."""
+        if self.is_done(name, inputs):
+            return
+        self.lock()
+        stamp, before, digest = (
+            self._folder / f"{name}.done",
+            self._stamp(name),
+            self._digest(inputs),
+        )
+        if before == digest:  # by whoever had the lock
             return
         stamp.write_text(_UNFINISHED)
         print(f"{title} ", end="", file=sys.stderr, flush=True)
         started_s = time.monotonic()
         work(before == _UNFINISHED)
-        stamp.write_text(digest.hexdigest())
+        stamp.write_text(digest)
         print(f" {time.monotonic() - started_s:.0f} s", file=sys.stderr)
 
     def forget_all_but(self, name: str) -> None:
@@ -77,3 +85,15 @@ class Steps:
         if process.returncode:
             print("", *log_path.read_text().splitlines()[-15:], sep="\n", file=sys.stderr)
             raise RipError(f"Set-up failed; its output is in {log_path}. {advice}")
+
+    def _stamp(self, name: str) -> str:
+        try:
+            return (self._folder / f"{name}.done").read_text()
+        except FileNotFoundError:
+            return ""
+
+    def _digest(self, inputs: Sequence[Path]) -> str:
+        digest = hashlib.sha256(f"{self._folder.parents[1]} {sys.base_prefix}".encode())
+        for path in sorted(inputs):
+            digest.update(path.name.encode() + path.read_bytes())
+        return digest.hexdigest()

@@ -11,7 +11,6 @@
   <test_depend>ros2service</test_depend>
   <test_depend>ros2topic</test_depend>
   <test_depend>python3-psutil</test_depend>
-  <test_depend>python3-rosbags-pip</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>python3-pytest-timeout</test_depend>
 

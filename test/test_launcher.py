@@ -37,6 +37,14 @@ def test_a_step_is_done_once_and_again_after_a_change_or_an_interruption(tmp_pat
     assert attempts == [False, True, False]
 
 
+def test_a_step_that_is_done_does_not_wait_for_anothers_download(tmp_path, capsys):
+    with closing(Steps(tmp_path, os.environ)) as downloading:
+        downloading.do("robot", "Installing", [], lambda _: None)  # and it keeps the lock
+        with closing(Steps(tmp_path, os.environ)) as steps:
+            steps.do("robot", "Installing", [], pytest.fail)
+    assert "Waiting" not in capsys.readouterr().err
+
+
 def test_a_failed_step_shows_its_output(tmp_path, capsys):
     with closing(Steps(tmp_path, os.environ)) as steps, pytest.raises(RipError, match="Try this"):
         steps.run(["sh", "-c", "echo no route >&2; exit 1"], "Try this.")
@@ -99,8 +107,11 @@ def test_any_failure_or_no_test_at_all_fails_the_run(tmp_path, counts, failed_ch
     assert checks.conclude(failed_checks, [results]) == code
 
 
-@pytest.mark.parametrize("pins", sorted(ROOT.glob("requirements/*.txt")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "pins", sorted(ROOT.glob("requirements/**/*.txt")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
 def test_every_package_is_pinned_by_hash_and_no_registry_is_named(pins):
     text = pins.read_text()
     assert "://" not in text
-    assert all("==" in line and "--hash=" in line for line in text.replace("\\\n", "").splitlines())
+    for line in text.replace("\\\n", "").splitlines():
+        assert line.startswith(("#", "-r system/")) or ("==" in line and "--hash=" in line)

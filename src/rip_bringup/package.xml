@@ -6,9 +6,11 @@
   <maintainer email="maintainers@rip.example">The rip maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- The other Python packages come from pip: see docs/install.md. -->
   <exec_depend>rip_common</exec_depend>
   <exec_depend>rip_control</exec_depend>
   <exec_depend>rip_drivers</exec_depend>
+  <exec_depend>rip_msgs</exec_depend>
   <exec_depend>rip_policy</exec_depend>
   <exec_depend>rip_sim</exec_depend>
   <exec_depend>rip_telemetry</exec_depend>
@@ -17,6 +19,8 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>robot_state_publisher</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>ros2run</exec_depend>
+  <exec_depend>python3-venv</exec_depend>
   <exec_depend>util-linux</exec_depend>
 
   <test_depend>python3-psutil</test_depend>

@@ -6,6 +6,7 @@
   <maintainer email="maintainers@rip.example">The rip maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- The other Python packages come from pip: see docs/install.md. -->
   <exec_depend>rip_bringup</exec_depend>
   <exec_depend>rip_common</exec_depend>
   <exec_depend>rip_control</exec_depend>
@@ -15,7 +16,6 @@
   <exec_depend>rip_sim</exec_depend>
   <exec_depend>rip_telemetry</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-tqdm</exec_depend>
 
   <test_depend>python3-pytest</test_depend>
   <test_depend>python3-pytest-timeout</test_depend>

@@ -6,6 +6,7 @@
   <maintainer email="maintainers@rip.example">The rip maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- The other Python packages come from pip: see docs/install.md. -->
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
@@ -14,10 +15,7 @@
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>xacro</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-pydantic</exec_depend>
-  <exec_depend>python3-mujoco-pip</exec_depend>
-  <exec_depend>python3-scipy</exec_depend>
-  <exec_depend>python3-ruamel.yaml</exec_depend>
+  <exec_depend>util-linux</exec_depend>
 
   <test_depend>rip_msgs</test_depend>
   <test_depend>python3-pytest</test_depend>

@@ -6,9 +6,9 @@
   <maintainer email="maintainers@rip.example">The rip maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- The other Python packages come from pip: see docs/install.md. -->
   <exec_depend>rip_common</exec_depend>
   <exec_depend>rip_msgs</exec_depend>
-  <exec_depend>dynamixel_sdk</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-serial</exec_depend>

@@ -6,7 +6,7 @@
   <maintainer email="maintainers@rip.example">The rip maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- Gymnasium comes from pip, and only the twin needs JAX: see docs/install.md. -->
+  <!-- The other Python packages come from pip: see docs/install.md. -->
   <exec_depend>rip_bringup</exec_depend>
   <exec_depend>rip_cli</exec_depend>
   <exec_depend>rip_common</exec_depend>

@@ -6,20 +6,18 @@
   <maintainer email="maintainers@rip.example">The rip maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- onnx has no rosdep key: see docs/install.md. -->
+  <!-- The other Python packages come from pip: see docs/install.md. -->
   <exec_depend>rip_common</exec_depend>
   <exec_depend>rip_control</exec_depend>
   <exec_depend>rip_drivers</exec_depend>
   <exec_depend>rip_msgs</exec_depend>
   <exec_depend>rip_sim</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-onnxruntime-pip</exec_depend>
-  <exec_depend>python3-pydantic</exec_depend>
-  <exec_depend>python3-ruamel.yaml</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>

@@ -6,14 +6,13 @@
   <maintainer email="maintainers@rip.example">The rip maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- The other Python packages come from pip: see docs/install.md. -->
   <exec_depend>rip_common</exec_depend>
   <exec_depend>rip_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
-  <exec_depend>python3-mujoco-pip</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
 
   <test_depend>rclpy</test_depend>
-  <test_depend>python3-scipy</test_depend>
   <test_depend>python3-serial</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>python3-pytest-timeout</test_depend>

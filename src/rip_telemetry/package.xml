@@ -6,19 +6,16 @@
   <maintainer email="maintainers@rip.example">The rip maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- nicegui has no rosdep key: see docs/install.md. -->
+  <!-- The other Python packages come from pip: see docs/install.md. -->
   <exec_depend>rip_common</exec_depend>
   <exec_depend>rip_msgs</exec_depend>
   <exec_depend>rip_sim</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
-  <exec_depend>python3-rosbags-pip</exec_depend>
-  <exec_depend>python3-ruamel.yaml</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
-  <exec_depend>python3-fastapi</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-uvicorn</exec_depend>
 
   <test_depend>python3-pytest</test_depend>
   <test_depend>python3-pytest-timeout</test_depend>

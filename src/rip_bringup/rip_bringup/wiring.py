@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rip_bringup.assets import SHIPPED_POLICY
+from rip_common import extras
 from rip_common.discovery import NETWORK_VARIABLE, configure_discovery
 from rip_common.errors import RipError
 from rip_common.output_paths import prepare_recording_directory
@@ -54,6 +55,10 @@ def processes(
     require_two_ports(options.imu_port, options.motor_port)
     parts = options.parts
     has_drivers, has_policy = "drivers" in parts, "policy" in parts
+    if options.use_mock_hardware and has_drivers:
+        extras.require("sim", needed_by="Mock hardware")
+    if has_policy:
+        extras.require_imports_of(Path(_absolute(options.policy)))
     record = str(prepare_recording_directory(Path(options.record))) if options.record else ""
     policy_path = _absolute(options.policy) or str(SHIPPED_POLICY)
     options = replace(options, rig=_absolute(options.rig), policy=policy_path, record=record)

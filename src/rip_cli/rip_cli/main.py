@@ -1,44 +1,46 @@
 """Finds the command and runs it.
 
 Each command is a module here with `add_arguments(parser)` and `run(arguments) -> exit code`.
-The first line of its docstring is its summary. One that needs JAX sets the parser default
-`extras` to a function of the arguments that returns `["train"]`.
+The first line of its docstring is its summary. One whose extras depend on its arguments sets
+the parser default `extras` to a function of them.
 """
 
 import argparse
 import importlib
-import importlib.util
 import sys
 from typing import NoReturn
 
 from rip_cli import __version__
+from rip_common import extras
 from rip_common.errors import RipError, exit_on_error
 from rip_common.logs import log_to_stderr
 
-# In the order of the road from a box of parts to a balancing pole.
-_COMMANDS = (
-    "demo",
-    "mock",
-    "setup",
-    "doctor",
-    "first-contact",
-    "check",
-    "run",
-    "report",
-    "adapt",
-    "identify",
-    "train",
-    "evaluate",
-)
+# In the order of the road from a box of parts to a balancing pole, each with the extras it needs.
+_COMMANDS = {
+    "demo": ["sim", "page"],
+    "mock": ["sim"],
+    "setup": [],
+    "doctor": [],
+    "first-contact": ["train"],
+    "check": ["sim"],
+    "run": [],
+    "report": ["lab"],
+    "adapt": ["lab"],
+    "identify": ["train"],
+    "train": ["train"],
+    "evaluate": ["lab"],
+}
 
 _DESCRIPTION = """Balance a rotary inverted pendulum with a learned policy.
 
 No hardware yet:   rip demo
 Parts on the desk: rip setup --rig rig.yaml, then rip run --rig rig.yaml
-Your own policy:   rip check policy.onnx, then rip run --rig rig.yaml --policy policy.onnx
-It falls:          rip doctor, rip report, then rip adapt, or rip identify and rip train"""
+Your own policy:   rip check FILE.onnx or FILE.py, then rip run --rig rig.yaml --policy FILE
+It falls:          rip doctor, rip report, then rip adapt, or rip identify and rip train
+Which is better:   rip evaluate a.onnx b.py, simulated or --on-rig"""
 
-_EXIT_CODES = "exit codes: 0 done, 1 the pole fell or a check failed, 2 bad input or a device error"
+_EXIT_CODES = """exit codes: 0 done, 1 the pole fell or a check failed,
+2 bad input or a device error, 130 interrupted"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -57,14 +59,14 @@ def build_parser() -> tuple[
     )
     parser.add_argument("--version", action="version", version=f"rip {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in _COMMANDS:
+    for name, needs in _COMMANDS.items():
         module = importlib.import_module(f"rip_cli.commands.{name.replace('-', '_')}")
         text = module.__doc__ or ""
         summary = text[:1].lower() + text.partition("\n")[0][1:].rstrip(".")
         command = commands.add_parser(
             name, help=summary, description=text, formatter_class=raw_text
         )
-        command.set_defaults(run=module.run, extras=lambda _: [])
+        command.set_defaults(run=module.run, extras=lambda _, needs=needs: needs)
         module.add_arguments(command)
     return parser, commands
 
@@ -73,9 +75,5 @@ def main() -> None:
     log_to_stderr()
     with exit_on_error(as_json="--json" in sys.argv):
         arguments = build_parser()[0].parse_args(sys.argv[1:] or ["--help"])
-        if arguments.extras(arguments) and not importlib.util.find_spec("jax"):
-            raise RipError(
-                f"rip {arguments.command} needs the train extra. Run `pip install jax optax` "
-                f"(with NumPy 2), or `./rip {arguments.command}` in a checkout."
-            )
+        extras.require(*arguments.extras(arguments), needed_by=f"rip {arguments.command}")
         sys.exit(arguments.run(arguments))

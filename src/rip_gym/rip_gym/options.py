@@ -1,6 +1,5 @@
 """What `gymnasium.make` can be given, checked."""
 
-import importlib.util
 import math
 import re
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from rip_common.errors import RipError
+from rip_common.extras import require_module
 from rip_common.rig import Rig
 from rip_common.rig_file import load_rig
 from rip_common.run_options import RunOptions
@@ -68,11 +68,8 @@ class EnvOptions(Settings):
     def _suits_the_backend(self) -> "EnvOptions":
         if self.backend == "twin" and (self.record or self.view):
             raise RipError("record and view need the control loop. Use backend='mock' or 'rig'.")
-        if self.backend == "twin" and not importlib.util.find_spec("jax"):
-            raise RipError(
-                "The twin needs JAX. Run `pip install jax` (with NumPy 2); in a checkout, the "
-                "first `./rip train` installs it. The mock and the rig need none."
-            )
+        if self.backend == "twin":
+            require_module("jax", needed_by="The twin")
         if self.backend != "twin" and self.preset == "published":
             raise RipError(
                 "The preset 'published' has the recipe's starts and endings, which only the twin "

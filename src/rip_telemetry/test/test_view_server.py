@@ -127,7 +127,7 @@ def test_a_dead_server_is_started_again_and_none_outlives_the_process():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_it_quietly_even_while_the_server_starts(number):
     with running_view() as view, socket.create_connection(("127.0.0.1", view.port)):
-        while not any("rip_telemetry.view.server" in child.cmdline() for child in view.children()):
+        while not any("rip_telemetry.view" in child.cmdline() for child in view.children()):
             time.sleep(0.01)
         view.send_signal(number)
         assert view.communicate(timeout=30)[1] == ""

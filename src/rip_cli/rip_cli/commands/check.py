@@ -69,6 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from rip_common.errors import EXIT_FAILED, RipError
+    from rip_common.extras import require_imports_of
     from rip_common.output_paths import check_output_path
     from rip_common.rig_file import load_rig
     from rip_lab.check import summary
@@ -95,6 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.urdf:
             raise RipError("The pole's and the arm's sizes replace a URDF. Give those, or --urdf.")
         rig = SketchedRig.on(rig, sizes)
+    require_imports_of(arguments.policy)
     result = check_file(arguments.policy, arguments.contract, rig, arguments.urdf)
     if not arguments.json:
         print(summary.as_text(result), flush=True)

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "have a virtual hand lift the pole: no swing-up"
     parser.add_argument("--lift", action="store_true", help=text)
     options.add_faults(parser)
+    parser.set_defaults(extras=lambda arguments: ["sim"] if arguments.no_view else ["sim", "page"])
 
 
 def run(arguments: argparse.Namespace) -> int:

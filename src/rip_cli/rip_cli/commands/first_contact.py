@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_yes(parser)
     options.add_json(parser)
     parser.set_defaults(
-        extras=lambda arguments: ["train"] * ("identify" in (arguments.only or ["identify"]))
+        extras=lambda given: ["train" if "identify" in (given.only or ["identify"]) else "lab"]
     )
 
 

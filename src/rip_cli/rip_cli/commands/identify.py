@@ -64,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--angle-unit", choices=("rad", "deg", "turns"), help="the pole's (default: found)")
     add("--rate", type=options.positive_number, metavar="HZ", help="rows a second, with no time")
     add("--counts-per-turn", type=options.positive_number, metavar="N", help="the encoder's")
-    parser.set_defaults(extras=lambda arguments: [] if _is_log(arguments.source) else ["train"])
+    parser.set_defaults(extras=lambda arguments: ["lab" if _is_log(arguments.source) else "train"])
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -16,6 +16,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from rip_common import extras
 from rip_common.errors import RipError
 from rip_common.signals import State
 from rip_control.loop import connected_loop
@@ -28,8 +29,6 @@ from rip_policy.handedness import contract_for_rig
 from rip_policy.model import load_policy, sample_observations
 from rip_policy.policy import Policy
 from rip_policy.switching.switcher import REHEARSAL_LIMIT_S, PolicyRequest, Verdict
-from rip_sim.lockstep import LockstepHost, on_lockstep_ports
-from rip_sim.world import World, WorldSettings
 
 _BEFORE_TAP_S, _AFTER_TAP_S = 1.5, 2.5
 _LOOK_S = 0.001
@@ -37,6 +36,8 @@ _LONGEST_STEP_S = 0.03  # the servo stops by itself after 40 ms without a comman
 
 
 def rehearse(request: PolicyRequest) -> Verdict:
+    extras.require("sim", needed_by="Trying a policy before the switch")
+    extras.require_imports_of(request.path)
     for name in request.libraries:  # the loop's process will not have to load these again
         with suppress(ImportError):
             importlib.import_module(name)
@@ -49,6 +50,9 @@ def rehearse(request: PolicyRequest) -> Verdict:
 
 def require_balancing(policy: Policy, request: PolicyRequest) -> None:
     """With the real drivers and loop, from a pole held nearly upright and through a light tap."""
+    from rip_sim.lockstep import LockstepHost, on_lockstep_ports
+    from rip_sim.world import World, WorldSettings
+
     rig = on_lockstep_ports(request.rig.for_mock_hardware())
     contract = contract_for_rig(
         policy, request.handedness and rig.handedness(use_mock_hardware=True)

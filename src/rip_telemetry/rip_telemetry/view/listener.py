@@ -74,7 +74,7 @@ def listen(first_port: int) -> socket.socket:
 def _serve_until_unwatched(listener: socket.socket) -> bool:
     """False if the server failed."""
     descriptor = listener.fileno()
-    command = [sys.executable, "-m", "rip_telemetry.view.server", str(descriptor), *sys.argv[1:]]
+    command = [sys.executable, "-m", "rip_telemetry.view", str(descriptor), *sys.argv[1:]]
     # It ends when its stdin closes, so it cannot outlive this process. It has a session of its
     # own so that Ctrl-C does not break into its imports.
     with subprocess.Popen(

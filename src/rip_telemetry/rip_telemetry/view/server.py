@@ -97,7 +97,3 @@ async def _serve(server: uvicorn.Server, listener: socket.socket, leave: ExitReq
         unwatched_s = 0.0 if is_watched else unwatched_s + _POLL_S
     server.should_exit = True
     await running
-
-
-if __name__ == "__main__":
-    main()
