@@ -10,13 +10,21 @@ import pytest
 from lockstep_rig import lockstep_rig
 from rip_cli.doctor.tick import check_tick
 from rip_common.errors import RipError
-from rip_common.rig import Rig
+from rip_common.rig import ImuConfig, Rig
 from rip_common.signals import State
 from rip_drivers.dynamixel import packets
 from rip_drivers.dynamixel import registers as reg
 from rip_drivers.dynamixel.bus import Bus
 from rip_sim.lockstep import SERVO_PORT, LockstepHost
-from rip_sim.world import Flaws, LinkSettings, ServoSettings, World, WorldSettings
+from rip_sim.world import (
+    EbimuSettings,
+    Flaws,
+    LinkSettings,
+    QuadratureSettings,
+    ServoSettings,
+    World,
+    WorldSettings,
+)
 
 BAUD = 3_000_000
 STEADY = LinkSettings(hold_up_chance=0, radio_burst_chance=0)
@@ -153,3 +161,31 @@ def test_doctor_tries_the_tick_and_leaves_the_servo_as_it_was(deaf_s, status, wo
     assert check.status == status
     assert words in check.found
     assert (world.servo.table["profile_acceleration"], world.servo.torque_was_on) == (77, False)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "config"),
+    [
+        (EbimuSettings(wired=True), ImuConfig(rate_hz=1000)),
+        (QuadratureSettings(period_ms=1), ImuConfig(driver="quadrature", counts_per_turn=1024)),
+    ],
+    ids=["EBIMU", "encoder"],
+)
+def test_a_sensor_at_1_khz_swings_up_and_steps_a_policy_of_that_rate(sensor, config):
+    contract = ["rate_hz=1000", "taps=0,20,40,60", "action_taps=0,20,40,60"]
+    with lockstep_rig(rig=Rig(imu=config), contract=contract, imu=sensor) as rig:
+        assert rig.imu.period_s == pytest.approx(0.001, rel=0.03)
+        assert rig.requests.swing_up().success
+        rig.reach(State.BALANCING, 6)
+        ticks = rig.loop.log.count
+        rig.run(1)
+        rig.assert_balancing()
+        assert rig.loop.log.count - ticks > 950
+
+
+def test_a_policy_of_1_khz_names_the_setting_that_it_needs():
+    with (
+        pytest.raises(RipError, match=r"500 Hz.*imu\.rate_hz"),
+        lockstep_rig(contract=["rate_hz=1000"]),
+    ):
+        pass

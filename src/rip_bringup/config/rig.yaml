@@ -18,6 +18,7 @@ imu:
   # The rest is for the EBIMU.
   sensor_id:  # of a wireless sensor; empty: the only one heard
   encoding: binary  # or ascii; only binary frames carry a checksum
+  rate_hz: 500  # or 1000, for a policy of that rate
   # Measured by rip setup. The axes are unit vectors in the sensor's frame.
   hinge_axis: [0, 1, 0]  # the gyro axis that reads positive as the tilt grows
   up_axis: [0, 0, 1]  # points up when the pole is balanced

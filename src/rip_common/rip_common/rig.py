@@ -71,6 +71,7 @@ class ImuConfig(DeviceSettings):
     encoding: Literal["binary", "ascii"] = Field(
         default="binary", description="only binary frames carry a checksum"
     )
+    rate_hz: Literal[500, 1000] = Field(default=500, description="of the EBIMU's frames")
     hinge_axis: Direction = Field(
         default=(0, 1, 0), description="the gyro axis that reads positive as the tilt grows"
     )
@@ -312,7 +313,7 @@ class Rig(Settings):
 
     def for_mock_hardware(self) -> "Rig":
         """The same rig with its devices mounted and addressed as the mock ones are."""
-        imu = ImuConfig(encoding=self.imu.encoding)
+        imu = ImuConfig(encoding=self.imu.encoding, rate_hz=self.imu.rate_hz)
         if self.imu.is_quadrature:
             imu = ImuConfig(**self.imu.model_dump(include={"driver", "counts_per_turn"}))
         motor = ServoConfig(model=self.motor.model, **self.motor.gains)

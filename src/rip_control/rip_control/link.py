@@ -25,8 +25,11 @@ def require_mode(actor: Actor, servo: Servo) -> None:
 
 
 def require_fast_link(policy_period_s: float, sensor_period_s: float, round_trip_s: float) -> None:
-    too_slow = f"too slow for a policy at {1 / policy_period_s:g} Hz. Run rip doctor for the fix."
+    too_slow = f"too slow for a policy at {1 / policy_period_s:g} Hz."
+    fix = "Run rip doctor for the fix."
     if sensor_period_s > longest_sensor_period_s(policy_period_s):
-        raise RipError(f"The sensor sends at {1 / sensor_period_s:.0f} Hz, {too_slow}")
+        if policy_period_s < TICK_S:
+            fix = "Make it send at 1000 Hz; for an EBIMU, set imu.rate_hz in the rig file."
+        raise RipError(f"The sensor sends at {1 / sensor_period_s:.0f} Hz, {too_slow} {fix}")
     if round_trip_s > LONGEST_ROUND_TRIP_PERIODS * policy_period_s:
-        raise RipError(f"The servo takes {round_trip_s * 1000:.1f} ms to reply, {too_slow}")
+        raise RipError(f"The servo takes {round_trip_s * 1000:.1f} ms to reply, {too_slow} {fix}")

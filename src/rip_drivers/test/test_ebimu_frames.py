@@ -141,7 +141,7 @@ def test_any_chunking_of_any_bytes_gives_the_same_frames_and_a_bounded_buffer(st
 
 def test_an_overfull_receiver_loses_unused_groups_before_it_gains_any():
     crowded = {"sof": 2, "soc": 2, "sor": 2, "soa": 1, "som": 1, "sod": 1, "sob": 1, "mid": 0}
-    assert list(needed_changes(crowded, 921600, "binary", 0).items()) == [
+    assert list(needed_changes(crowded, 921600, ImuConfig(), 0).items()) == [
         ("sod", 0),
         ("sog", 1),
         ("sots", 1),

@@ -60,7 +60,9 @@ def _check_settings(survey: ImuSurvey, setup: str) -> Iterator[CheckResult]:
     changes = survey.describe_output_changes()
     yield judge(
         "IMU settings",
-        "should change " + ", ".join(changes) if changes else "as 500 Hz needs",
+        "should change " + ", ".join(changes)
+        if changes
+        else f"as {survey.wanted.rate_hz} Hz needs",
         f"Run {setup}.",
         failed=_ESSENTIAL_SETTINGS & survey.output_changes.keys(),
         advice=changes,

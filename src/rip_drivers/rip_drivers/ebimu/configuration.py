@@ -1,9 +1,10 @@
-"""The settings that 500 Hz needs. They are kept in flash, so only what differs is written."""
+"""The settings that the loop needs. They are kept in flash, so only what differs is written."""
 
 import logging
 from collections.abc import Callable, Mapping
 
 from rip_common.errors import RipError
+from rip_common.rig import ImuConfig
 from rip_drivers.ebimu.console import BAUD_RATES, Console, command_text
 from rip_drivers.ebimu.frames import Layout
 from rip_drivers.settings_history import keep_old_value
@@ -42,11 +43,11 @@ def is_wireless(settings: Mapping[str, float]) -> bool:
 
 
 def needed_changes(
-    settings: Mapping[str, float], baud: int, encoding: str, sensor_id: int | None
+    settings: Mapping[str, float], baud: int, wanted: ImuConfig, sensor_id: int | None
 ) -> dict[str, int]:
     """In the order in which to make them. `mid` is left out while the sensor's id is unknown."""
     wireless = is_wireless(settings)
-    needed = {"soc": 2 if encoding == "binary" else 1, "sog": 1, "sots": 1}
+    needed = {"soc": 2 if wanted.encoding == "binary" else 1, "sog": 1, "sots": 1}
     if "sof" not in settings:
         needed["sof"] = 2
     if wireless:
@@ -57,7 +58,7 @@ def needed_changes(
                 needed = {group: 0, **needed}
         if sensor_id is not None:
             needed["mid"] = sensor_id  # the receiver spends 0.8 ms on every id up to this
-    needed["sor"] = 2
+    needed["sor"] = 1000 // wanted.rate_hz
     changes = {name: value for name, value in needed.items() if settings.get(name) != value}
     return changes if baud == FAST_BAUD else {"sb": BAUD_RATES.index(FAST_BAUD) + 1, **changes}
 

@@ -18,7 +18,6 @@ from rip_drivers.ebimu.diagnosis import explain_silent_imu
 from rip_drivers.ebimu.frames import Frame, Layout
 from rip_drivers.imu.base import ImuReading, PoleSensor
 
-_PERIOD_MS = 2
 _CLOCK_WRAP_MS = 60_000
 _RESUME_S = 1.2  # data pauses for about 0.5 s after a command
 _RECONFIGURE_S = 3.0
@@ -31,6 +30,7 @@ class EbimuDriver(PoleSensor):
         super().__init__(host, settings.port, settings.baud or FACTORY_BAUD_RATES[0])
         self._settings = settings
         self._mounting = SensorMounting(settings)
+        self._period_ms = 1000 // settings.rate_hz
         self._silence = Silence()
         self._reconfigure_at_s = 0.0
         self._stamp_ms: float | None = None
@@ -148,7 +148,7 @@ class EbimuDriver(PoleSensor):
         return Health(f"EBIMU on {self.path}", self.fault, warnings, values)
 
     def _accept(self, frames: list[Frame], now_s: float) -> PoleSample | None:
-        frame = frames[-1]
+        frame, period_ms = frames[-1], self._period_ms
         elapsed_ms = (now_s - self.received_s) * 1000.0
         if self._stamped and self._stamp_ms is not None:
             advance_ms = (frame[-1] - self._stamp_ms) % _CLOCK_WRAP_MS
@@ -156,14 +156,14 @@ class EbimuDriver(PoleSensor):
                 self._repeats += len(frames)
                 return None
             if advance_ms > elapsed_ms + 1000.0:  # the sensor's clock has started again
-                advance_ms = _PERIOD_MS * len(frames)
+                advance_ms = period_ms * len(frames)
         else:
-            advance_ms = _PERIOD_MS * max(len(frames), int(elapsed_ms / _PERIOD_MS + 0.25))
+            advance_ms = period_ms * max(len(frames), int(elapsed_ms / period_ms + 0.25))
         self._stamp_ms = frame[-1]
         self._device_ms += advance_ms
         self.frames += len(frames)
-        if advance_ms > _PERIOD_MS + 1:
-            period_ms = max(self.period_s * 1000, _PERIOD_MS)
+        if advance_ms > 1.5 * period_ms:
+            period_ms = max(self.period_s * 1000, period_ms)
             self.frames_lost += max(0, int(advance_ms / period_ms) - len(frames))
         self.frame, self.received_s, self.fault, self._repeats = frame, now_s, None, 0
         self._silence.heard(now_s)
@@ -186,8 +186,7 @@ class EbimuDriver(PoleSensor):
 
     def _configure(self, settings: dict[str, float]) -> None:
         console = self.console
-        encoding = self._settings.encoding
-        changes = configuration.needed_changes(settings, self.baud, encoding, self.sensor_id)
+        changes = configuration.needed_changes(settings, self.baud, self._settings, self.sensor_id)
         configuration.apply_changes(console, settings, changes)
         self.baud = console.port.baud
         self.frame = ()

@@ -25,7 +25,7 @@ class ImuSurvey:
     sensor: dict[str, float]  # empty if a wireless sensor does not report its own
     sensor_id: int | None  # None if wired
     wanted_id: int | None
-    encoding: str
+    wanted: ImuConfig
 
     @property
     def kind(self) -> str:
@@ -33,7 +33,7 @@ class ImuSurvey:
 
     @property
     def output_changes(self) -> dict[str, int]:
-        return configuration.needed_changes(self.output, self.baud, self.encoding, self.wanted_id)
+        return configuration.needed_changes(self.output, self.baud, self.wanted, self.wanted_id)
 
     def describe_output_changes(self) -> list[str]:
         changes = self.output_changes.items()
@@ -53,7 +53,7 @@ def survey_imu(imu: EbimuDriver, wanted: ImuConfig) -> ImuSurvey:
     imu.baud = console.streaming_baud(LIKELIEST_BAUD_RATES) or _answering_baud(console) or imu.baud
     output = imu.find()
     if not configuration.is_wireless(output):
-        return ImuSurvey(imu.baud, output, output, None, None, wanted.encoding)
+        return ImuSurvey(imu.baud, output, output, None, None, wanted)
     heard = console.sensors_heard(_PAUSE_S)
     if len(heard) == 1:  # whatever an old rig file says
         (imu.sensor_id,) = heard
@@ -62,7 +62,7 @@ def survey_imu(imu: EbimuDriver, wanted: ImuConfig) -> ImuSurvey:
     imu.sensor_id = sensor_id = int(sensor.get("sid", imu.sensor_id or 0))
     free_ids = [each for each in FAST_IDS if each not in heard]
     wanted_id = free_ids[0] if free_ids and sensor_id not in FAST_IDS else sensor_id
-    return ImuSurvey(imu.baud, output, sensor, sensor_id, wanted_id, wanted.encoding)
+    return ImuSurvey(imu.baud, output, sensor, sensor_id, wanted_id, wanted)
 
 
 def prepare_imu(
