@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +14,14 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from bench.loop.wire import Wire, binary_frame, text_frame
+from bench.loop.wire import BINARY, TEXT, WIRED_1_KHZ, Wire
 from rip_common.errors import RipError
 
 RIP, SPLIT, FLOOR = "rip", "rip --split", "floor"
 TEXTBOOKS = ("textbook", "textbook, tuned")
 ROS_IN_USE, ORDINARY = "rip, ROS in use", "rip, no real-time priority"
-PYTHON_LQR = "rip, a Python LQR"
-NAMES = (FLOOR, RIP, PYTHON_LQR, ROS_IN_USE, ORDINARY, SPLIT, *TEXTBOOKS)
+PYTHON_LQR, AT_1_KHZ = "rip, a Python LQR", "rip, 1 kHz"
+NAMES = (FLOOR, RIP, PYTHON_LQR, ROS_IN_USE, ORDINARY, AT_1_KHZ, SPLIT, *TEXTBOOKS)
 _NAMESPACE = "bench"
 _START_LIMIT_S = 60
 
@@ -29,6 +29,7 @@ _START_LIMIT_S = 60
 @dataclass
 class Run:
     waits_s: NDArray[np.float64]
+    period_s: float
     cpu_percent: float  # of one core, all processes together
     memory_mb: float  # proportional set sizes, summed: a shared page counts once
     resident_mb: float  # resident set sizes, summed: it counts once per process
@@ -46,14 +47,15 @@ class Contender:
         cpu_percent = 100 * (_cpu_s(family) - used_s) / (time.monotonic() - started_s)
         sizes = [each.memory_full_info() for each in family]
         pss_mb, rss_mb = np.sum([(size.pss, size.rss) for size in sizes], axis=0) / 1e6
-        return Run(waits_s, cpu_percent, pss_mb, rss_mb)
+        return Run(waits_s, self._wire.period_s, cpu_percent, pss_mb, rss_mb)
 
 
 @contextmanager
 def started(name: str, policy: Path, rip_flags: list[str]) -> Iterator[Contender]:
     """Yields once the stack answers frames, and has settled."""
     with ExitStack() as cleanup:
-        wire = cleanup.enter_context(closing(Wire(binary_frame if "rip" in name else text_frame)))
+        stream = WIRED_1_KHZ if name == AT_1_KHZ else BINARY if "rip" in name else TEXT
+        wire = cleanup.enter_context(closing(Wire(stream)))
         log = cleanup.enter_context(tempfile.TemporaryFile("w+"))
 
         def start(command: list[str]) -> psutil.Process:
@@ -64,7 +66,7 @@ def started(name: str, policy: Path, rip_flags: list[str]) -> Iterator[Contender
         processes = [start(command) for command in _commands(name, wire, policy, rip_flags)]
         deadline_s = time.monotonic() + _START_LIMIT_S
         while not np.isfinite(wire.run(0.5)[-1]):
-            wire.lower_pole()
+            wire.run(0.05, hanging=True)  # rip starts only on a pole that it has seen down
             if time.monotonic() > deadline_s:
                 log.seek(0)
                 raise RipError(f"'{name}' never answered. It said: {log.read()[-2000:]}")
@@ -88,15 +90,22 @@ def _commands(name: str, wire: Wire, policy: Path, rip_flags: list[str]) -> list
     command = [*python, "rip_cli", "run", "--policy", str(policy), *rip_flags]
     command += ["--imu-port", wire.imu_port, "--motor-port", wire.motor_port]
     command += ["--assume-reference", "--namespace", _NAMESPACE, *["--split"] * (name == SPLIT)]
-    if name == ORDINARY:
-        command = ["prlimit", "--rtprio=0", *command]
-        if os.geteuid() == 0:
-            command = ["setpriv", "--bounding-set=-sys_nice,-ipc_lock", *command]
-    return [command]
+    if name == AT_1_KHZ:
+        (rig := policy.with_name("rig.yaml")).write_text("imu: {rate_hz: 1000}")
+        command += ["--rig", str(rig), "--contract", "rate_hz=1000"]
+    return [unprivileged(command) if name == ORDINARY else command]
 
 
-def _cpu_s(processes: list[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+def unprivileged(command: list[str]) -> list[str]:
+    """With neither real-time priority nor locked memory, as an ordinary user runs it."""
+    drop = ["setpriv", "--bounding-set=-sys_nice,-ipc_lock"] * (os.geteuid() == 0)
+    return [*drop, "prlimit", "--rtprio=0", *command]
+
+
+def _cpu_s(processes: Iterable[psutil.Process]) -> float:
+    """From the scheduler's own count: psutil's steps of 10 ms are a third of the floor's time."""
+    counts = (each for p in processes for each in Path(f"/proc/{p.pid}/task").glob("*/schedstat"))
+    return sum(int(count.read_text().split()[0]) for count in counts) / 1e9
 
 
 def _end(root: psutil.Process) -> None:

@@ -15,6 +15,7 @@ import tty
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,6 @@ from rip_policy.contract import Contract
 from rip_policy.export import mlp_model
 from rip_sim.world import IDEAL_LINK, EbimuSettings, World, WorldSettings
 
-PERIOD_S = 0.002
 IMU_BAUD, SERVO_BAUD = 921600, 3000000
 _TAGS = [(index + 2) // 2 * (-1) ** index for index in range(240)]  # alternating: the arm stays put
 _GOAL = re.compile(rb"(?:\x83\x68\x00\x04\x00\x01|\x09\x00\x03\x68\x00)(....)", re.DOTALL)
@@ -53,21 +53,36 @@ def write_tagging_controller(path: Path) -> None:
     )
 
 
-def text_frame(tag: int, stamp_ms: int) -> bytes:
+def _text_frame(tag: int, stamp_ms: int, _: bool) -> bytes:
     return f"100-0,0.31,-0.42,125.71,0.1,{tag / 10:.1f},-0.2,90,{stamp_ms}\r\n".encode()
 
 
-def binary_frame(tag: int, stamp_ms: int, *, hanging: bool = False) -> bytes:
+def _binary_frame(tag: int, stamp_ms: int, hanging: bool, *, wired: bool = False) -> bytes:
     attitude = (12, 9999, 27, -37) if hanging else (12, -37, 27, 9999)
-    body = struct.pack(">4B8hH", 0x55, 0x55, 100, 0, *attitude, 1, tag, -2, 90, stamp_ms)
+    radio, battery = ((), ()) if wired else ((100, 0), (90,))
+    values = (*attitude, 1, tag, -2, *battery)
+    body = bytes([0x55, 0x55, *radio]) + struct.pack(f">{len(values)}hH", *values, stamp_ms)
     return body + struct.pack(">H", sum(body))
 
 
+class Stream(NamedTuple):
+    """What the IMU sends."""
+
+    frame: Callable[[int, int, bool], bytes]  # from a tag, a timestamp, and whether the pole hangs
+    period_ms: int = 2
+    is_wired: bool = False
+
+
+TEXT, BINARY = Stream(_text_frame), Stream(_binary_frame)
+WIRED_1_KHZ = Stream(partial(_binary_frame, wired=True), period_ms=1, is_wired=True)
+
+
 class Wire:
-    def __init__(self, make_frame: Callable[[int, int], bytes]) -> None:
-        self._make_frame = make_frame
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self.period_s = stream, stream.period_ms / 1000
         # The emulators answer commands and reads. The frames are ours.
-        self._world = World(WorldSettings(imu=EbimuSettings(switched_on=False), link=IDEAL_LINK))
+        imu = EbimuSettings(wired=stream.is_wired, output={"pons": 0})
+        self._world = World(WorldSettings(imu=imu, link=IDEAL_LINK))
         self._imu, self._imu_far = os.openpty()
         self._motor, self._motor_far = os.openpty()
         for near, far in ((self._imu, self._imu_far), (self._motor, self._motor_far)):
@@ -81,29 +96,22 @@ class Wire:
         for descriptor in (self._imu, self._imu_far, self._motor, self._motor_far):
             os.close(descriptor)
 
-    def lower_pole(self) -> None:
-        """rip starts only on a pole that it has seen down."""
-        if self._make_frame is binary_frame:
-            self._make_frame = partial(binary_frame, hanging=True)
-            self.run(0.05)
-            self._make_frame = binary_frame
-
-    def run(self, seconds: float) -> NDArray[np.float64]:
+    def run(self, seconds: float, *, hanging: bool = False) -> NDArray[np.float64]:
         """Each frame's wait for a goal made from it or from a later frame; infinite if none."""
-        count = round(seconds / PERIOD_S)
+        count, stream = round(seconds / self.period_s), self._stream
         sent_s, waits_s = np.zeros(count), np.full(count, np.inf)
         index_of_tag: dict[int, int] = {}
         answered = 0
         due_s = time.monotonic()
         for index in range(count):
             tag = _TAGS[self._frames % len(_TAGS)]
-            frame = self._make_frame(tag, 2 * self._frames % 60_000)
+            frame = stream.frame(tag, stream.period_ms * self._frames % 60_000, hanging)
             self._frames += 1
             index_of_tag[tag] = index
             sent_s[index] = time.monotonic()
             _write(self._imu, frame)
             # After a stall of our own the stack still gets a whole period to answer.
-            due_s = max(due_s, sent_s[index] - 0.0002) + PERIOD_S
+            due_s = max(due_s, sent_s[index] - 0.0002) + self.period_s
             while (remaining_s := due_s - time.monotonic()) > 0:
                 ready, _, _ = select.select([self._motor, self._imu], [], [], remaining_s)
                 if self._motor in ready:
