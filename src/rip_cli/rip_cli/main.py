@@ -6,7 +6,10 @@ the parser default `extras` to a function of them.
 """
 
 import argparse
+import atexit
+import gc
 import importlib
+import os
 import sys
 from typing import NoReturn
 
@@ -14,6 +17,7 @@ from rip_cli import __version__
 from rip_common import extras
 from rip_common.errors import RipError, exit_on_error
 from rip_common.logs import log_to_stderr
+from rip_lab.twin.threads import use_one_thread
 
 # In the order of the road from a box of parts to a balancing pole, each with the extras it needs.
 _COMMANDS = {
@@ -71,7 +75,14 @@ def build_parser() -> tuple[
     return parser, commands
 
 
+def _shorten_waits() -> None:
+    use_one_thread()
+    os.environ.setdefault("MUJOCO_GL", "disable")  # nothing renders, and OpenGL is slow to load
+    atexit.register(gc.freeze)  # or the interpreter collects every module's objects as it ends
+
+
 def main() -> None:
+    _shorten_waits()
     log_to_stderr()
     with exit_on_error(as_json="--json" in sys.argv):
         arguments = build_parser()[0].parse_args(sys.argv[1:] or ["--help"])

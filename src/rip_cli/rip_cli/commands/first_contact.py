@@ -62,7 +62,6 @@ def run(arguments: argparse.Namespace) -> int:
     from rip_common.rig_file import load_rig_to_update
     from rip_common.run_options import require_ports
     from rip_drivers.port import SerialHost
-    from rip_lab.twin.threads import use_one_thread
 
     if unknown := set(arguments.only or ()) - STEPS.keys():
         raise RipError(f"There is no step {min(unknown)!r:.80}. Choose from: {', '.join(STEPS)}.")
@@ -70,7 +69,6 @@ def run(arguments: argparse.Namespace) -> int:
     check_output_path(path, ".json")
     if path.exists():
         raise RipError(f"{path} exists, and may hold an earlier run. Name a new file.")
-    use_one_thread()
     host, ports = SerialHost(), (arguments.imu_port, arguments.motor_port)
     rig = load_rig_to_update(arguments.rig, [])
     if arguments.encoder not in (None, rig.imu.counts_per_turn):

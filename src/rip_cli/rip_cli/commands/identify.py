@@ -108,9 +108,7 @@ def _fit_rig(arguments: argparse.Namespace) -> int:
     from rip_common.rig import Rig
     from rip_common.rig_file import load_rig_to_update
     from rip_common.run_options import require_ports, require_set_up
-    from rip_lab.twin.threads import use_one_thread
 
-    use_one_thread()
     path = arguments.rig
     rig = load_rig_to_update(path, ["identified"]) if path else Rig()
     rig.mechanics()  # a bad URDF is better found before the arm moves

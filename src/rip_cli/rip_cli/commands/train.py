@@ -68,10 +68,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rip_lab.twin.threads import use_one_thread
-
-    use_one_thread()
-
     from rip_common.errors import EXIT_FAILED, EXIT_INTERRUPTED
     from rip_common.output_paths import check_output_path
     from rip_common.realtime import ExitRequest
