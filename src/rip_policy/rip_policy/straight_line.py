@@ -5,7 +5,7 @@ The control loop runs on cold caches, where calls and loops cost more than the s
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, partialmethod
+from functools import lru_cache, partial, partialmethod
 from types import SimpleNamespace
 from typing import Any
 
@@ -53,7 +53,12 @@ def straight_line(function: Callable[..., Sequence[Any]], arity: int) -> Callabl
     lines: list[str] = []
     results = function(*(_Traced(name, lines) for name in names), xp=_TRACING_MATH)
     body = "; ".join([*lines, "return " + "".join(f"{result}, " for result in results)])
+    return _compiled(f"def flattened({', '.join(names)}): {body}")
+
+
+@lru_cache(maxsize=16)  # each simulated trial asks for the same one
+def _compiled(source: str) -> Callable[..., Any]:
     scope: dict[str, Any] = {"sin": math.sin, "cos": math.cos, "inf": math.inf}
-    exec(f"def flattened({', '.join(names)}): {body}", scope)
+    exec(source, scope)
     flattened: Callable[..., Any] = scope["flattened"]
     return flattened

@@ -17,7 +17,7 @@ from rip_common.rig import Rig
 from rip_lab.evaluation.labels import label_of
 from rip_lab.evaluation.scenarios import DURATION_S, Factor, ScenarioSampler, TrialScenario
 from rip_lab.evaluation.statistics import Difference, Differences, Success, SwingUps
-from rip_lab.trial import TrialResult, Trials
+from rip_lab.trial import Conditions, TrialResult, Trials
 from rip_lab.workers import worker_pool
 from rip_policy.contract import Contract
 from rip_policy.handedness import contract_for_rig
@@ -195,12 +195,23 @@ def _climb(
     tested: PolicyUnderTest, rig: Rig, contract: Contract, ladder: _Ladder
 ) -> list[TrialResult]:
     """From the ends inward, since a fall is soon over. A success stands for those not run."""
-    left = deque(ladder.scenarios)
+    if tested not in _loaded:
+        _loaded[tested] = load_policy(tested.path, tested.overrides, rig)
+    policy, left = _loaded[tested], deque(ladder.scenarios)
+
+    def trials_on(varied_rig: Rig) -> Trials:
+        """The policy knows `rig`, and not how the scenario's differs from it."""
+        return Trials(policy, varied_rig, contract, believed_rig=rig)
+
+    # A plant takes as long to build as to run for 0.2 s, and most ladders need only one.
+    shared = trials_on(left[0].rig) if left[0].rig == left[-1].rig else None
 
     def until_success(take: Callable[[], TrialScenario]) -> list[TrialResult]:
         results: list[TrialResult] = []
         while left and not (results and _kept_up(results[-1])):
-            results.append(_run(tested, rig, contract, take()))
+            scenario = take()
+            policy.start_afresh()
+            results.append(_run(shared or trials_on(scenario.rig), scenario.conditions))
         return results
 
     high = until_success(left.pop)
@@ -208,16 +219,10 @@ def _climb(
     return [*low, *high[-1:] * len(left), *reversed(high)]
 
 
-def _run(
-    tested: PolicyUnderTest, rig: Rig, contract: Contract, scenario: TrialScenario
-) -> TrialResult:
-    """The policy knows `rig`, and not how the scenario's differs from it."""
-    if tested not in _loaded:
-        _loaded[tested] = load_policy(tested.path, tested.overrides, rig)
-    (policy := _loaded[tested]).start_afresh()
-    result = Trials(policy, scenario.rig, contract, believed_rig=rig).run(scenario.conditions)
+def _run(trials: Trials, conditions: Conditions) -> TrialResult:
+    result = trials.run(conditions)
     if result.problem:
-        start_deg = math.degrees(scenario.conditions.tilt_rad)
+        start_deg = math.degrees(conditions.tilt_rad)
         raise RipError(
             f"{result.problem} That was {result.up_s:.2f} s after a start from {start_deg:.0f}°. "
             "Correct it."

@@ -1,15 +1,16 @@
 """How sure a number of episodes lets one be.
 
 The formulas are written out, since importing `scipy.stats` takes longer than many episodes do.
+So does `scipy.special`, which one policy's evaluation can do without.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import bdtr, ndtri, stdtr, stdtrit
 
 CONFIDENCE = 0.95
 
@@ -28,7 +29,7 @@ class Success:
     def of(cls, outcomes: Sequence[bool]) -> "Success":
         """Wilson's interval, which stays honest at 0 and at 100 %."""
         balanced, episodes = sum(outcomes), len(outcomes)
-        rate, prior = balanced / episodes, float(ndtri((1 + CONFIDENCE) / 2)) ** 2
+        rate, prior = balanced / episodes, NormalDist().inv_cdf((1 + CONFIDENCE) / 2) ** 2
         middle = (balanced + prior / 2) / (episodes + prior)
         half = math.sqrt(prior * (balanced * (1 - rate) + prior / 4)) / (episodes + prior)
         low, high = middle - half if balanced else 0.0, middle + half if rate < 1 else 1.0
@@ -67,6 +68,8 @@ class Difference:
     @classmethod
     def of(cls, first: Sequence[bool], second: Sequence[bool]) -> "Difference":
         """McNemar's exact test, on the same episodes: only those that they disagree on count."""
+        from scipy.special import bdtr
+
         pairs = list(zip(first, second, strict=True))
         only_first, only_second = pairs.count((True, False)), pairs.count((False, True))
         fewer, split = min(only_first, only_second), only_first + only_second
@@ -91,6 +94,8 @@ def mean_interval(
     values: Sequence[float], confidence: float = CONFIDENCE
 ) -> tuple[float, float, float]:
     """The mean of two or more values, and Student's interval."""
+    from scipy.special import stdtrit
+
     mean, error = float(np.mean(values)), math.sqrt(_variance_of_mean(values))
     half = float(stdtrit(len(values) - 1, (1 + confidence) / 2)) * error
     return mean, mean - half, mean + half
@@ -98,6 +103,8 @@ def mean_interval(
 
 def welch_p_value(first: Sequence[float], second: Sequence[float]) -> float:
     """Of a difference between two means, each of two or more values."""
+    from scipy.special import stdtr
+
     one, other = _variance_of_mean(first), _variance_of_mean(second)
     if not one + other:  # values that never vary give no scale for chance
         return 1.0
