@@ -65,7 +65,7 @@ def main() -> None:
         page.send("Page.navigate", url=address)
         while page.evaluate(PAGE_STATE) != "Balancing":
             time.sleep(0.5)
-        server = [p for p in demo.children(True) if "rip_telemetry.view.server" in p.cmdline()]
+        server = [p for p in demo.children(True) if "rip_telemetry.view" in p.cmdline()]
         rows = []
 
         def measure(name: str, front: Tab, settle_s: float) -> None:

@@ -79,7 +79,7 @@ def serving_page(*command):
 
 def view_in(namespace, *parameters):
     arguments = "--ros-args", "-p", "port:=0", "-r", f"__ns:={namespace}", *parameters
-    return serving_page("rip_bringup.view.main", *arguments)
+    return serving_page("rip_telemetry.view.listener", *arguments)
 
 
 @contextmanager

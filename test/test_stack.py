@@ -1,10 +1,12 @@
 """`rip demo` and `rip run` as a person uses them, in real time."""
 
 import os
+import re
+import urllib.request
 
 import pytest
 
-from live_stack import Command, mock_devices
+from live_stack import Command, mock_devices, wait_until
 from policy_samples import RSL_RL
 
 pytestmark = pytest.mark.realtime
@@ -42,6 +44,21 @@ def test_at_a_terminal_the_demo_waits_for_its_audience():
         demo.wait_for_log("Balancing")
         demo.type("q")
         assert demo.finish() == 0
+
+
+def test_the_pages_server_runs_only_for_a_browser_and_comes_back_after_dying():
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with Command("run", "--only", "view", "--namespace", "page_alone") as run:
+        run.wait_for_log("Live page")
+        address = re.search(r"http://\S+", run.log)[0]
+        assert not run.children()
+        assert browser.open(address, timeout=60).status == 200
+        (server,) = run.children()
+        server.kill()
+        wait_until(lambda: not server.is_running(), "the server gone")
+        assert browser.open(address, timeout=60).status == 200
+        run.process.terminate()
+        assert run.finish() == 0
 
 
 def test_a_real_rig_never_moves_to_another_namespace_by_itself(tmp_path):

@@ -19,7 +19,7 @@ setup(
             "composed = rip_bringup.composed:main",
             "monitor = rip_telemetry.node:main",
             "tick_logger = rip_bringup.tick_logger:main",
-            "view = rip_bringup.view.main:main",
+            "view = rip_telemetry.view.listener:main",
             "rip = rip_cli.main:main",
         ]
     },

@@ -23,7 +23,7 @@ _MODULES = {
     "policy": "rip_policy.node",
     "tick_logger": "rip_bringup.tick_logger",
     "monitor": "rip_telemetry.node",
-    "view": "rip_bringup.view.main",
+    "view": "rip_telemetry.view",  # its server: a supervisor holds the port itself
 }
 
 

@@ -10,11 +10,13 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from rip_bringup.wiring import Process
 from rip_cli.keyboard import Keyboard
+from rip_cli.page_port import PagePort
 from rip_cli.terminal import Terminal
 from rip_common.errors import ERROR_PREFIX, RipError
 from rip_common.realtime import ExitRequest
@@ -40,6 +42,7 @@ class Supervisor:
         self._keyboard = Keyboard(terminal.say, _KEYS, _WITHOUT_KEYS)
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._errors: dict[str, str] = {}  # each process's first, in the order in which they came
+        self._page: PagePort | None = None
         self._is_stopping = False
         self._swing_up_s = time.monotonic() + swing_up_within_s
         self._keys_read_s = -math.inf
@@ -54,10 +57,13 @@ class Supervisor:
         self._selector.register(alarm, selectors.EVENT_READ, partial(os.read, alarm, 4096))
         try:
             for process in stack:
-                self._start(process, namespace, environment)
-            self._watch(stack)
+                start = partial(self._start, process, namespace, environment)
+                self._hold_page_port(start) if process.executable == "view" else start()
+            self._watch([process for process in stack if process.executable != "view"])
         finally:
             self._is_stopping = True
+            if self._page:
+                self._page.close()
             for last in (False, True):
                 names = [process.executable for process in stack if process.stops_last == last]
                 self._stop([self._children[name] for name in names if name in self._children])
@@ -67,8 +73,18 @@ class Supervisor:
         if self._errors:
             raise RipError(next(iter(self._errors.values())))
 
-    def _start(self, process: Process, namespace: str, environment: dict[str, str]) -> None:
-        command = [sys.executable, "-m", process.module, "--ros-args", "-r", f"__ns:={namespace}"]
+    def _hold_page_port(self, start_server: Callable[[int], None]) -> None:
+        try:
+            self._page = PagePort(self._selector, start_server)
+            self._terminal.say(self._page.announcement)
+        except RipError as error:
+            self._terminal.say(f"warning: {error}")
+
+    def _start(
+        self, process: Process, namespace: str, environment: dict[str, str], *sockets: int
+    ) -> None:
+        command = [sys.executable, "-m", process.module, *map(str, sockets)]
+        command += ["--ros-args", "-r", f"__ns:={namespace}"]
         for name, value in process.parameters.items():
             # JSON is YAML, and keeps a path such as "1" or "a: b" a string.
             command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
@@ -78,7 +94,7 @@ class Supervisor:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            pass_fds=process.descriptors,
+            pass_fds=process.descriptors + sockets,
             start_new_session=True,  # the terminal's signals come to us alone
             preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
         )
@@ -91,11 +107,11 @@ class Supervisor:
             reader = partial(self._read_lines, pipe.fileno(), bytearray(), on_line)
             self._selector.register(pipe, selectors.EVENT_READ, reader)
 
-    def _watch(self, stack: list[Process]) -> None:
-        running = list(stack)
-        while running and not self._exit_request.made:
+    def _watch(self, running: list[Process]) -> None:
+        while (running or self._page) and not self._exit_request.made:
             self._take_keys()
             self._relay(0 if self._exit_request.made else _LOOK_S)  # q must not wait
+            self._follow_page()
             for process in running.copy():
                 name = process.executable
                 code = self._children[name].poll()
@@ -113,6 +129,14 @@ class Supervisor:
                 self.ended_early.append(name)
                 cause = self._errors.pop(name, "")
                 self._terminal.say(f"warning: The {name} process ended ({how}). {cause}")
+
+    def _follow_page(self) -> None:
+        if self._page and (server := self._children.get("view")) and server.poll() is not None:
+            self._relay(0)
+            del self._children["view"]
+            if cause := self._errors.pop("view", ""):
+                self._terminal.say(f"warning: {cause}")
+            self._page.await_browser(has_failed=server.returncode != 0)
 
     def _stop(self, children: list[subprocess.Popen[bytes]]) -> None:
         for child in children:
@@ -135,7 +159,9 @@ class Supervisor:
         for key, _ in self._selector.select(timeout_s):
             key.data()
 
-    def _read_lines(self, descriptor: int, pending: bytearray, on_line: Any) -> None:
+    def _read_lines(
+        self, descriptor: int, pending: bytearray, on_line: Callable[[str], None]
+    ) -> None:
         data = os.read(descriptor, 65536)
         if not data:
             self._selector.unregister(descriptor)

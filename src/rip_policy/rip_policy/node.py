@@ -17,7 +17,7 @@ from std_msgs.msg import Float64
 
 from rip_common import realtime, supervision
 from rip_common.devices import Sensor, Servo
-from rip_common.errors import RipError
+from rip_common.errors import ERROR_PREFIX, EXIT_ERROR, RipError
 from rip_common.logs import write_stderr
 from rip_common.request_queue import EXPIRED, RequestQueue, Response
 from rip_common.ros.base import CONTROL_QOS
@@ -54,9 +54,8 @@ class PolicyNode(ControllerNode):
             raise RipError(
                 "No policy is given. Set the `policy` parameter to an ONNX or Python file."
             )
-        sys.stdout = (
-            sys.stderr
-        )  # for what a controller writes: ours is for `rip run`, and can block
+        # For what a controller writes: our own is for `rip run`, and can block.
+        sys.stdout = sys.stderr
         WATCHDOG.on_stuck = _abandon
         handedness = self.rig.handedness(use_mock_hardware=self.use_mock_hardware)
         first = PolicyRequest(
@@ -125,9 +124,9 @@ class PolicyNode(ControllerNode):
 
 def _abandon(problem: str) -> None:
     """The control thread is lost for good. The servo stopped by itself when its commands did."""
-    write_stderr(f"error: {problem} Correct it.\n")
+    write_stderr(f"{ERROR_PREFIX}{problem} Correct it.\n")
     time.sleep(0.1)  # for the thread that writes that
-    os._exit(2)
+    os._exit(EXIT_ERROR)
 
 
 def main() -> None:

@@ -67,8 +67,8 @@ class RunStatistics:
         self.came_down = False  # at any time after it was balanced, also after a stop
         self.latencies = Durations()
         self.periods = Durations()
-        self._periods = self._steady_ticks = 0
-        self._periods_s = self._tilt_squares = self._tilt_max_rad = 0.0
+        self.period_count = self._steady_ticks = 0
+        self.periods_s = self._tilt_squares = self._tilt_max_rad = 0.0
         self._swung_s = -math.inf
         self._has_balanced = False
         self._last: Ticks | None = None
@@ -77,7 +77,7 @@ class RunStatistics:
 
     @property
     def rate_hz(self) -> float | None:
-        return self._periods / self._periods_s if self._periods_s > 0 else None
+        return self.period_count / self.periods_s if self.periods_s > 0 else None
 
     @property
     def tilt_rms_rad(self) -> float | None:
@@ -107,8 +107,8 @@ class RunStatistics:
         self.missed_ticks += int(steps.clip(1).sum()) - len(steps)
         self.duration_s += float(intervals_s.sum())
         self.balancing_s += float(intervals_s[balancing[1:] & balancing[:-1]].sum())
-        self._periods += len(steps)
-        self._periods_s += float(intervals_s[periods].sum())
+        self.period_count += len(steps)
+        self.periods_s += float(intervals_s[periods].sum())
         self.periods.add(intervals_s[periods])
         self.latencies.add(ticks["latency_s"])
 
@@ -133,19 +133,20 @@ class Summary:
         self.falls = self.faults = 0
         self.counters: dict[str, float] = {}  # the drivers', from their diagnostics
         self._run = RunStatistics()
-        self._recent = RunStatistics()
+        self._shown = (0, 0.0)  # the run's periods and their time, at the last `figures`
         self._tilt_rad: float | None = None
         self._arm_speed_rad_s: float | None = None
 
     def add(self, ticks: Ticks) -> None:
         self._run.add(ticks)
-        self._recent.add(ticks)
         self._tilt_rad = float(ticks["pole_rad"][-1])
         self._arm_speed_rad_s = float(ticks["arm_rate_rad_s"][-1])
 
     def figures(self) -> dict[str, Any]:
         """`current_rate_hz` is of the ticks added since the last call, and 0 without any."""
-        run, recent, self._recent = self._run, self._recent, RunStatistics()
+        run, (periods, periods_s) = self._run, self._shown
+        self._shown = run.period_count, run.periods_s
+        recent_s = run.periods_s - periods_s
         figures = {
             "state": self.state.label,
             "cause": self.cause,
@@ -163,7 +164,7 @@ class Summary:
             "latency_p99_ms": _scaled(run.latencies.percentile_s(99), 1000),
             "tilt_deg": _scaled(self._tilt_rad, math.degrees(1)),
             "arm_speed_rad_s": self._arm_speed_rad_s,
-            "current_rate_hz": recent.rate_hz or 0.0,
+            "current_rate_hz": (run.period_count - periods) / recent_s if recent_s else 0.0,
             **self.counters,
         }
         return {key: round(v, 3) if isinstance(v, float) else v for key, v in figures.items()}

@@ -41,7 +41,7 @@ class View(psutil.Popen):
 @contextmanager
 def running_view(*parameters):
     namespace = f"/view_{uuid.uuid4().hex}"
-    command = [sys.executable, "-m", "rip_bringup.view.main", "--ros-args", "-p", "port:=0"]
+    command = [sys.executable, "-m", "rip_telemetry.view.listener", "--ros-args", "-p", "port:=0"]
     command += ["-r", f"__ns:={namespace}", *parameters]
     with View(command, stderr=subprocess.PIPE, text=True) as view:
         try:

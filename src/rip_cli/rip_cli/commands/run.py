@@ -6,7 +6,7 @@ with 2 if it ended in a device's fault or its recording is not whole.
 """
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
+from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     run = RunOptions(**options.given_run_options(arguments))
     if run.drives_real_ports and not run.assume_reference and confirmation.can_ask():
         # In a child, so that this process, which stays, is spared the rig file's parser.
-        with ProcessPoolExecutor(1) as child:
+        with futures.ProcessPoolExecutor(1) as child:
             needs_asking = child.submit(_has_ports_but_no_set_up, run).result()
         if needs_asking:
             confirmation.confirm(_NOT_SET_UP, yes=False)

@@ -249,7 +249,7 @@ class ArmServo(Device):
             self._save_home()
         if not self.travel_rad[0] - _AT_STOP_RAD <= angle_rad <= self.travel_rad[1] + _AT_STOP_RAD:
             is_stated = self._stated_zero_rad is not None
-            command = "rip setup --home-here" if is_stated else "with --home-here"
+            command = "rip setup --home-here" if is_stated else "rip run --home-here"
             self._set_travel_fault(
                 "has passed", f"Turn it back by hand; or if it is at its zero, run {command}."
             )

@@ -1,13 +1,17 @@
 """Starts the page's server, once its packages are there."""
 
+import os
 import sys
 
 from rip_common import extras
 from rip_common.errors import RipError
 from rip_common.logs import write_stderr
 
+_NICENESS = 10
+
 
 def main() -> None:
+    os.nice(_NICENESS)
     try:
         extras.require("page", needed_by="The live page")
     except RipError as error:  # only a warning, since the stack goes on

@@ -1,6 +1,6 @@
-"""The `view` executable: holds the page's port, and runs its server only while a browser is there.
+"""Holds the page's port, so that its server need run only while a browser is there.
 
-Unwatched, this is one sleeping Python with a listening socket. Keep its imports light.
+`rip run` does that in its own process, and a launch file by `main`. Keep the imports light.
 """
 
 import errno
@@ -18,7 +18,6 @@ from rip_common.errors import RipError, exit_on_error
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8750
 LAST_PORT = 65535
-_NICENESS = 10
 _SHUTDOWN_S = 1.0
 _UNAVAILABLE = (
     b"HTTP/1.0 503 Service Unavailable\r\nContent-Type: text/plain\r\n\r\n"
@@ -26,17 +25,19 @@ _UNAVAILABLE = (
 )
 
 
-def serve() -> None:
+def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, lambda *_: sys.exit())
     with exit_on_error(), listen(wanted_port(sys.argv[1:])) as listener:
-        address = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-        print(f"Live page: {address}", file=sys.stderr, flush=True)
-        os.nice(_NICENESS)
+        print(announcement(listener), file=sys.stderr, flush=True)
         while True:
             select.select([listener], [], [])
             if not _serve_until_unwatched(listener):
-                _turn_away(listener)
+                turn_away(listener)
+
+
+def announcement(listener: socket.socket) -> str:
+    return f"Live page: http://{LOOPBACK}:{listener.getsockname()[1]}"
 
 
 def wanted_port(ros_arguments: Sequence[str]) -> int:
@@ -88,10 +89,13 @@ def _serve_until_unwatched(listener: socket.socket) -> bool:
             server.kill()
 
 
-def _turn_away(listener: socket.socket) -> None:
-    """Left waiting, the browser would start a failing server again and again."""
+def turn_away(listener: socket.socket) -> None:
+    """Left waiting, the browser would start a failing server again and again. Never waits."""
     listener.setblocking(False)
     with suppress(OSError), listener.accept()[0] as browser:
-        browser.settimeout(1)
-        browser.recv(65536)
-        browser.sendall(_UNAVAILABLE)
+        browser.recv(65536, socket.MSG_DONTWAIT)  # it has had all of the server's start to ask
+        browser.send(_UNAVAILABLE, socket.MSG_DONTWAIT)
+
+
+if __name__ == "__main__":
+    main()
