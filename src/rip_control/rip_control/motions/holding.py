@@ -21,7 +21,7 @@ _TRIM_GAIN, _TRIM_WITHIN_RAD = 0.02, 0.5
 _CRUISE_SHARE = 0.65  # of the top speed
 _LINK_DELAY_S = 0.008
 _LONGEST_STEP_S, _ENCODER_FILTER_S = 0.02, 0.02
-_NUDGE_GAIN, _NUDGE_SHARE = 1.5, 0.25
+_NUDGE_GAIN, _NUDGE_SHARE, _DUE_SHARE = 1.5, 0.25, 0.8
 _FALL_TIME, _NUDGE_GROWTH = 2.0, 0.3
 
 
@@ -178,8 +178,10 @@ class Topple:
         # A pole that sticks, or that leans the other way than it seems to, gets more.
         late = max(observer.frequency_rad_s * elapsed_s - _FALL_TIME, 0.0)
         least_share = _NUDGE_SHARE + _NUDGE_GROWTH * late
-        is_nudging = observer.tilt_rad / self._wanted_rad < least_share
-        self.is_due = share >= 1 and (late > 0 or not is_nudging)
+        observed_share = observer.tilt_rad / self._wanted_rad
+        is_nudging = observed_share < least_share
+        # A loose horn's knock can make one reading look due, but not the observer.
+        self.is_due = share >= 1 and (late > 0 or observed_share > _DUE_SHARE)
         nudge_rad = observer.tilt_rad - _NUDGE_GAIN * least_share * self._wanted_rad
         speed_rad_s = 2 * observer.frequency_rad_s * nudge_rad / observer.leverage
         self._speed_rad_s = clip(speed_rad_s, observer.top_speed_rad_s) * is_nudging
