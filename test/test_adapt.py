@@ -30,12 +30,13 @@ def test_a_confirmed_gain_goes_into_the_rig_file(rig_file, monkeypatch, capsys):
     """It starts from an offset that suits another rig, and is offered a better one."""
     model, poor = LatentModel.of(load_policy(SHIPPED_POLICY)), (0.0, 1.0, -0.6)
     update_rig_file(rig_file, {"adapted": model.adapted(Rig(), poor).model_dump()})
-    monkeypatch.setattr(adapting, "MOST_TRIALS", 3)
+    monkeypatch.setattr(adapting, "MOST_S", 0)
     monkeypatch.setattr(OffsetSearch, "best_offset", lambda _: (0.0, 0.1, 0.0))
     with as_the_devices(World()) as world:
         assert run_command("adapt", "--rig", rig_file, "--json") == 0
     result = json.loads(capsys.readouterr().out)
-    assert [tuple(each["offset"]) for each in result["trials"]] == [poor, (0, 0.1, 0), poor]
+    first, _, *confirming = (tuple(each["offset"]) for each in result["trials"])
+    assert first == poor and confirming == [(0, 0.1, 0), poor]
     assert result["saved"] and result["cost_after"] < 0.9 * result["cost_before"]
     assert load_rig(rig_file).adapted.offset == (0, 0.1, 0) and "a comment" in rig_file.read_text()
     assert is_stopped(world) and np.cos(world.plant.pole_rad) < -0.99
@@ -53,27 +54,48 @@ def test_a_stop_or_an_ordinary_policy_leaves_the_rig_file_alone(rig_file):
     assert is_stopped(world) and rig_file.read_text() == before
 
 
-@pytest.mark.parametrize("best", [(0.5, 0, 0), (-0.3, 0.4, 0.5), (0.2, -0.2, -0.8)])
-def test_eight_noisy_scores_find_most_of_the_gain(best):
-    def loss(offset):
-        return np.subtract(offset, best) ** 2 @ (0.7, 1.5, 1.0)
-
-    search, noise = OffsetSearch((0, 0, 0)), np.random.default_rng(0)
-    for _ in range(8):
+def searched(losses_at):
+    search = OffsetSearch((0, 0, 0))
+    for _ in range(6):
         offset = search.next_offset()
-        search.add(offset, loss(offset) + noise.normal(0, 0.03))
-    assert loss(search.best_offset()) < 0.2 * loss((0, 0, 0))
+        search.add(offset, losses_at(offset))
+    return search.best_offset()
+
+
+def test_six_noisy_scores_find_most_of_the_gain():
+    """The best offsets are about those for a weight, a stiff bearing and a loose horn."""
+    noise = np.random.default_rng(0)
+
+    def share_left(best):
+        def loss(offset):
+            return np.subtract(offset, best) ** 2 @ (0.7, 1.5, 1.0)
+
+        found = searched(lambda offset: loss(offset) - 3 + noise.normal(0, 0.06, 4))
+        return loss(found) / loss((0, 0, 0))
+
+    bests = [(0.6, -0.2, 0.2), (-0.2, -0.2, 0.55), (-0.3, -0.3, -0.1)]
+    assert np.mean([share_left(best) for best in 5 * bests]) < 0.2
+
+
+def test_a_pole_that_falls_is_offered_a_policy_that_stands_more_delay():
+    found = searched(lambda offset: [-3] + [-3 if offset[1] > 0.4 else FALL_LOSS] * 3)
+    assert found[1] > 0.4
+
+
+STANDS, FALLS = (-3, -4, -3, -4), (-3, FALL_LOSS, -3, -4)
 
 
 @pytest.mark.parametrize(
     ("before", "after", "conclusion"),
     [
-        ((-3, -4, -3, -4), (-3.2, -4.3, -3.1, -4.2), "better"),
-        ((-3, -4, -3, -4), (-3.03, -4.02, -3.04, -4.03), "nothing_to_gain"),
-        ((-3, -4, -3, -4), (-4, -3.8, -2.8, -4), "unconfirmed"),
-        ((-3, -4, -3, -4), (-5, -6, -5, FALL_LOSS), "unconfirmed"),
-        ((-3, FALL_LOSS, -3, -4), (-3, -3, -3, -4), "better"),
-        ((-3, FALL_LOSS, -3, -4), (-3, FALL_LOSS, -3.5, -4), "falls"),
+        ([STANDS], [(-3.2, -4.3, -3.1, -4.2)], "better"),
+        ([STANDS], [(-3.1, -6, -3.1, -4.1)], "better"),
+        ([STANDS], [(-3.03, -4.02, -3.04, -4.03)], "nothing_to_gain"),
+        ([STANDS], [(-4, -3.8, -2.8, -4)], "unconfirmed"),
+        ([STANDS], [(-5, -6, -5, FALL_LOSS)], "unconfirmed"),
+        ([FALLS], [(-3, -3, -3, -4)], "better"),
+        ([FALLS, STANDS], [STANDS, STANDS], "unconfirmed"),
+        ([FALLS], [(-3, FALL_LOSS, -3.5, -4)], "falls"),
     ],
 )
 def test_only_a_clear_gain_with_no_new_fall_is_kept(before, after, conclusion):

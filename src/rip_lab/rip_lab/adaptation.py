@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,7 +15,7 @@ from rip_lab.evaluation.on_rig.schedule import reach_of
 from rip_lab.evaluation.statistics import mean_interval
 from rip_lab.reward import CostWeights, holding_cost
 from rip_lab.trial import MAX_RECOVERY_RAD
-from rip_policy.latent import SEARCH_SIZE, SPARE_DELAY, STANDARD_DELAY, known_delay
+from rip_policy.latent import SPARE_DELAY, STANDARD_DELAY, known_delay
 
 Offset = tuple[float, ...]
 
@@ -28,11 +28,18 @@ _CATCH_TIME, _URGENT_TIME = 9.0, 8.6  # in the pole's time constants
 _NEGLIGIBLE_COST = 0.005
 _CONFIDENCE = 0.8  # of the two-sided interval, so 90 % that there is a gain
 
-# The prior of a quadratic loss: its slope and curvature along each axis, and what it leaves out.
-_SLOPE, _CURVATURE, _CURVATURE_SPREAD, _NOISE = 0.7, 0.9, 0.4, 0.08
-_WORST_LOSS = 1.0  # above the best: how badly a policy falls says little about the others
-_TRUST, _GRID = 0.5, 11
-_OPTIMISM, _CAUTION = 2.0, 1.0  # in standard deviations
+# A sharper policy than these gains next to nothing more, and spends its delay margin.
+_STEPS, _DELAY_STEPS = np.linspace(-1, 1, 17), np.linspace(-0.25, 1, 6)
+_CANDIDATES = np.array([*itertools.product(_STEPS, _DELAY_STEPS, _STEPS)])
+
+# The prior of the loss, fitted to its maps over flawed rigs in the twin. It is a bowl with an
+# unknown slope and smooth bumps, along a valley in which more delay wants more friction.
+_ALONG_VALLEY = np.array([[1, 0, 0], [0, 1, -0.27], [0, 0, 1]])
+_USUAL_BOTTOM, _BOTTOM_AFTER_A_FALL = (0.1, -0.25, 0.2), (0.25, 0.6, 0.2)
+_CURVATURES, _SLOPE_SPREADS = np.array((0.47, 0.89, 0.54)), np.array((0.44, 0.38, 0.08))
+_BUMP, _BUMP_WIDTHS, _LEVEL_SPREAD = 0.22, np.array((0.31, 1.6, 0.23)), 1.0
+_NOISE, _NOISE_SHARE = 0.046, 0.1  # the share is of a loss's excess over the best
+_OPTIMISM, _CAUTION = 0.5, 0.44  # in standard deviations
 
 
 @dataclass(frozen=True)
@@ -75,60 +82,72 @@ class Scoring:
 
 
 class OffsetSearch:
-    """Bayesian optimisation of a quadratic, within a step of the best offset that was tried."""
+    """Bayesian optimisation with a Gaussian process. It first tries `start`."""
 
     def __init__(self, start: Offset) -> None:
-        self._start = np.array(start, float)
+        self._start = start
+        self._bottom = start if any(start) else _USUAL_BOTTOM
         self._tried: list[Offset] = []
         self._losses: list[float] = []
 
-    def add(self, offset: Offset, loss: float) -> None:
+    def add(self, offset: Offset, losses: Sequence[float]) -> None:
+        """One trial's, catch by catch."""
+        if not self._tried and _falls(losses):
+            self._bottom = _BOTTOM_AFTER_A_FALL
         self._tried.append(offset)
-        self._losses.append(loss)
+        self._losses.append(float(np.mean(losses)))
 
     def next_offset(self) -> Offset:
-        return self._lowest(_OPTIMISM) if self._tried else tuple(self._start.tolist())
+        """One that has not been tried."""
+        if not self._tried:
+            return self._start
+        return next(each for each in self._ranked(_OPTIMISM) if each not in self._tried)
 
     def best_offset(self) -> Offset:
         """It must be good for sure, rather than perhaps."""
-        return self._lowest(-_CAUTION)
+        return next(self._ranked(-_CAUTION))
 
-    def _lowest(self, optimism: float) -> Offset:
-        tried, losses = np.array(self._tried), np.array(self._losses)
-        excess = np.minimum(losses - losses.min(), _WORST_LOSS)
-        prior = np.r_[0, np.zeros(SEARCH_SIZE), np.full(SEARCH_SIZE, _CURVATURE)]
-        spreads = np.r_[10, np.full(SEARCH_SIZE, _SLOPE), np.full(SEARCH_SIZE, _CURVATURE_SPREAD)]
-        terms = self._terms(tried)
-        weighted = terms.T / (_NOISE + excess / 4) ** 2  # a quadratic fits best near its bottom
-        covariance = np.linalg.inv(weighted @ terms + np.diag(spreads**-2))
-        mean = prior + covariance @ weighted @ (excess - terms @ prior)
+    def _ranked(self, optimism: float) -> Iterator[Offset]:
+        """By a confidence bound on the change from the best offset that was tried."""
+        count, offsets = len(self._tried), np.vstack([self._tried, _CANDIDATES])
+        excess = np.subtract(self._losses, min(self._losses))
+        prior = ((offsets - self._bottom) @ _ALONG_VALLEY) ** 2 @ _CURVATURES
+        cross = _covariance(offsets[:count, None], offsets)
+        noise = np.diag((_NOISE + _NOISE_SHARE * excess) ** 2)
+        weights = np.linalg.inv(cross[:, :count] + noise) @ cross
+        mean = prior + (excess - prior[:count]) @ weights
 
-        centre = tried[(terms @ mean).argmin()]
-        steps = itertools.product(np.linspace(-_TRUST, _TRUST, _GRID), repeat=SEARCH_SIZE)
-        candidates = (centre + np.array([*steps])).clip(-1, 1)
-        changes = self._terms(candidates) - self._terms(centre[None])
-        doubt = np.sqrt(((changes @ covariance) * changes).sum(axis=1))
-        chosen = candidates[(changes @ mean - optimism * doubt).argmin()]
-        return tuple((chosen.round(2) + 0.0).tolist())
+        best = mean[:count].argmin()
+        own, shared = _covariance(offsets, offsets), _covariance(offsets[best], offsets)
+        explained = ((cross - cross[:, [best]]) * (weights - weights[:, [best]])).sum(axis=0)
+        deviation = np.sqrt((own + own[best] - 2 * shared - explained).clip(0))
+        return (tuple(offsets[i].tolist()) for i in (mean - optimism * deviation).argsort())
 
-    def _terms(self, offsets: NDArray[np.float64]) -> NDArray[np.float64]:
-        steps = offsets - self._start
-        return np.hstack([np.ones((len(steps), 1)), steps, steps**2])
+
+def _covariance(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of the losses at offsets that lie along the last axis."""
+    distances = (((first - second) @ _ALONG_VALLEY / _BUMP_WIDTHS) ** 2).sum(axis=-1)
+    by_slope = (first * second) @ _SLOPE_SPREADS**2
+    return np.asarray(_LEVEL_SPREAD**2 + by_slope + _BUMP**2 * np.exp(-distances / 2))
+
+
+def _falls(losses: Sequence[float]) -> int:
+    return sum(loss >= FALL_LOSS for loss in losses)
 
 
 Conclusion = Literal["better", "nothing_to_gain", "unconfirmed", "falls"]
 
 
-def judge(before: Sequence[float], after: Sequence[float]) -> Conclusion:
-    """From the losses of two fresh trials, catch by catch."""
-    gain, low, _ = mean_interval([*np.subtract(before, after)], _CONFIDENCE)
-    falls_before, falls_after = (
-        sum(loss >= FALL_LOSS for loss in each) for each in (before, after)
-    )
-    if falls_after < falls_before and gain >= LEAST_GAIN:
+def judge(before: Sequence[Sequence[float]], after: Sequence[Sequence[float]]) -> Conclusion:
+    """From the losses of pairs of fresh trials, catch by catch."""
+    gains = [*np.subtract(before, after).flat]
+    gain, low, _ = mean_interval(gains, _CONFIDENCE)
+    falls_before, falls_after = ([*map(_falls, trials)] for trials in (before, after))
+    if gain >= LEAST_GAIN and np.less(falls_after, falls_before).all():
         return "better"
-    if falls_before:
+    if any(falls_before) and any(falls_after):
         return "falls"
     if gain < LEAST_GAIN:
         return "nothing_to_gain"
-    return "better" if low > 0 and not falls_after else "unconfirmed"
+    is_sure = low > 0 or min(gains) > 0  # one very large gain widens the interval
+    return "better" if is_sure and not any(falls_after) else "unconfirmed"

@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _in_words(result: "Adaptation", path: Path) -> str:
-    from rip_cli.trials.adapting import MOST_TRIALS, offset_in_words
+    from rip_cli.trials.adapting import offset_in_words
 
     before, after = result.before, result.after
     costs = f"the cost went from {before.cost:.3f} to {after.cost:.3f}"
@@ -97,7 +97,7 @@ def _in_words(result: "Adaptation", path: Path) -> str:
                 f"In fresh trials {costs}{falls}. Wrote {path}. "
                 f"Next: {command_line('run', '--rig', path, '--swing-up')}"
             )
-        case "nothing_to_gain" if before is not after and len(result.trials) < MOST_TRIALS:
+        case "nothing_to_gain" if result.was_hurried:
             return (
                 f"It found nothing to gain, but there was time for only {effort}. {unchanged} "
                 "rip identify and rip train may do better."

@@ -25,8 +25,8 @@ from rip_policy.switching.switcher import ReadyPolicy
 log = logging.getLogger(__name__)
 
 MOST_TRIALS, MOST_S = 10, 90.0
-_CONFIRMING_TRIALS = 2
-_RESERVE_S = 6.0  # for letting the pole down, and for a confirming trial that is slow
+_SEARCH_TRIALS = 6  # more find little more, and the others confirm
+_RESERVE_TRIALS = 0.6  # the time for letting the pole down, and for a trial that is slow
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class ScoredTrial:
 
 @dataclass(frozen=True)
 class Adaptation:
-    """`before` and `after` are the confirming trials, or both the first if none were needed."""
+    """`before` and `after` pool the confirming trials. If there were none, both are the first."""
 
     conclusion: Conclusion
     adapted: Adapted  # the search's best, whether or not it was confirmed
@@ -56,6 +56,7 @@ class Adaptation:
     after: ScoredTrial
     trials: list[ScoredTrial]
     seconds: float
+    was_hurried: bool  # time ran out before the search had all its trials
 
 
 def score(
@@ -100,10 +101,12 @@ class Adapter:
         began_s = now_s()
 
         def run_trial(offset: Offset, *, confirms: bool) -> ScoredTrial:
+            asked_s = now_s()
             ready = sitting.meanwhile(partial(self._at, offset))
+            loading_s = now_s() - asked_s
 
             def timed(loop: ControlLoop) -> ScoredTrial:
-                start_s = now_s()
+                start_s = now_s() - loading_s
                 losses = score(sitting.runner, loop, ready.actor, self._scoring, whole=confirms)
                 return ScoredTrial(offset, losses, now_s() - start_s)
 
@@ -113,25 +116,37 @@ class Adapter:
             log.info(f"Trial {len(trials)}{purpose}: {offset_in_words(offset)}: {result}.")
             return trial
 
-        while len(trials) < MOST_TRIALS - _CONFIRMING_TRIALS and _has_time(trials):
+        while len(trials) < 2 or (len(trials) < _SEARCH_TRIALS and _has_room(trials, 3)):
             trial = run_trial(sitting.meanwhile(search.next_offset), confirms=False)
-            search.add(trial.offset, math.log(trial.cost))
-        best = sitting.meanwhile(search.best_offset)
-        before = after = trials[0]
-        if best != self._start:
-            after, before = (run_trial(each, confirms=True) for each in (best, self._start))
+            search.add(trial.offset, trial.losses)
+        best, searched = sitting.meanwhile(search.best_offset), len(trials)
+        pair = [best, self._start]
+        while best != self._start and (len(trials) == searched or _has_room(trials, 2)):
+            for offset in pair:
+                run_trial(offset, confirms=True)
+            pair.reverse()  # so that a drift favours neither
         sitting.runner.reset.hang(sitting.loop)
-        adapted = self._model.adapted(self._rig, best)
-        conclusion = judge(before.losses, after.losses)
-        return Adaptation(conclusion, adapted, before, after, trials, now_s() - began_s)
+        fresh = trials[searched:] or trials[:1]
+        before, after = ([each for each in fresh if each.offset == x] for x in (self._start, best))
+        conclusion = judge([each.losses for each in before], [each.losses for each in after])
+        adapted, seconds = self._model.adapted(self._rig, best), now_s() - began_s
+        was_hurried = searched < _SEARCH_TRIALS
+        return Adaptation(
+            conclusion, adapted, _pooled(before), _pooled(after), trials, seconds, was_hurried
+        )
 
     def _at(self, offset: Offset) -> ReadyPolicy:
         adapted = self._model.adapted(self._rig, offset)
         return load(self._tested, self._rig.model_copy(update={"adapted": adapted}))
 
 
-def _has_time(trials: list[ScoredTrial]) -> bool:
-    """For one more of the search, and then those that confirm."""
-    spent_s = sum(each.seconds for each in trials)
-    needed_s = (1 + _CONFIRMING_TRIALS) * spent_s / max(len(trials), 1)
-    return len(trials) < 2 or spent_s + needed_s + _RESERVE_S < MOST_S
+def _has_room(trials: list[ScoredTrial], more: int) -> bool:
+    """The first trial, which includes the swing-up, is no guide to the length of the others."""
+    seconds = [each.seconds for each in trials]
+    needed_s = (more + _RESERVE_TRIALS) * float(np.mean(seconds[1:]))
+    return len(trials) + more <= MOST_TRIALS and sum(seconds) + needed_s < MOST_S
+
+
+def _pooled(trials: list[ScoredTrial]) -> ScoredTrial:
+    losses = [loss for each in trials for loss in each.losses]
+    return ScoredTrial(trials[0].offset, losses, sum(each.seconds for each in trials))
