@@ -237,6 +237,7 @@ class Plant:
     def _load(self, mechanics: Mechanics) -> None:
         self._model = _compile(mechanics, self.servo.spec.armature_kg_m2)
         self._data = mujoco.MjData(self._model)
+        mujoco.mj_resetCallbacks()  # the bindings' profiling timer takes 40 % of a step
         # A memoryview gives plain floats, several times faster than indexing an array.
         self._position: memoryview[float] = self._data.qpos.data
         self._velocity: memoryview[float] = self._data.qvel.data

@@ -35,12 +35,12 @@ class VelocityLoop:
         """Returns the duty for the next step."""
         self._goals.append(self.goal_rad_s)
         reference = self._goals[0] * self._model.gain
-        max_change = self.max_acceleration_rad_s2 * self._step_s
-        if abs(reference - self.reference_rad_s) > max_change:
-            change = math.copysign(max_change, reference - self.reference_rad_s)
-            reference = self.reference_rad_s + change
+        if self.max_acceleration_rad_s2 < math.inf:
+            max_change = self.max_acceleration_rad_s2 * self._step_s
+            if abs(change := reference - self.reference_rad_s) > max_change:
+                reference = self.reference_rad_s + math.copysign(max_change, change)
         self.reference_rad_s = reference
         self.duty, self._state = self._pi.step(
             self._state, self._kp, self._ki, reference, speed_rad_s, self.max_duty
         )
-        return float(self.duty)
+        return self.duty
