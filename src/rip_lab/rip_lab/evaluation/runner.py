@@ -15,7 +15,7 @@ from tqdm import tqdm
 from rip_common.errors import RipError
 from rip_common.rig import Rig
 from rip_lab.evaluation.labels import label_of
-from rip_lab.evaluation.scenarios import DURATION_S, Factor, ScenarioSampler, TrialScenario
+from rip_lab.evaluation.scenarios import DURATION_S, Factor, ScenarioSampler, TrialScenario, varied
 from rip_lab.evaluation.statistics import Difference, Differences, Success, SwingUps
 from rip_lab.trial import Conditions, TrialResult, Trials
 from rip_lab.workers import worker_pool
@@ -104,7 +104,7 @@ def evaluate(policies: Sequence[PolicyUnderTest], rig: Rig, episodes: int, seed:
             counts = {key: group.size for key, group in groups.items() if group.is_run}
             total = sum(counts.values())
             log.info(f"Simulating {tested} on {total:,} randomised rigs...")
-            running = pool.imap(partial(_climb, tested, rig, contract), _draw(groups), chunksize=2)
+            running = pool.imap(partial(_climb, tested, rig, contract), _draw(groups), chunksize=4)
             done = iter(list(tqdm(running, total=total, leave=False, disable=None)))
             results.append({key: list(islice(done, count)) for key, count in counts.items()})
 
@@ -199,19 +199,19 @@ def _climb(
         _loaded[tested] = load_policy(tested.path, tested.overrides, rig)
     policy, left = _loaded[tested], deque(ladder.scenarios)
 
-    def trials_on(varied_rig: Rig) -> Trials:
+    def trials_of(scenario: TrialScenario) -> Trials:
         """The policy knows `rig`, and not how the scenario's differs from it."""
-        return Trials(policy, varied_rig, contract, believed_rig=rig)
+        return Trials(policy, varied(rig, **scenario.changes), contract, believed_rig=rig)
 
     # A plant takes as long to build as to run for 0.2 s, and most ladders need only one.
-    shared = trials_on(left[0].rig) if left[0].rig == left[-1].rig else None
+    shared = trials_of(left[0]) if left[0].changes == left[-1].changes else None
 
     def until_success(take: Callable[[], TrialScenario]) -> list[TrialResult]:
         results: list[TrialResult] = []
         while left and not (results and _kept_up(results[-1])):
             scenario = take()
             policy.start_afresh()
-            results.append(_run(shared or trials_on(scenario.rig), scenario.conditions))
+            results.append(_run(shared or trials_of(scenario), scenario.conditions))
         return results
 
     high = until_success(left.pop)

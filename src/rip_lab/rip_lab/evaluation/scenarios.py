@@ -25,7 +25,7 @@ _HANGING_WITHIN_RAD = math.radians(2)
 class TrialScenario:
     """One episode: a randomised rig, and how the pole is let go on it."""
 
-    rig: Rig
+    changes: dict[str, float]  # to the rig, for `varied`
     conditions: Conditions
 
 
@@ -74,7 +74,7 @@ class ScenarioSampler:
     """Draws scenarios. What is not fixed comes from the ranges that `rip train` uses."""
 
     def __init__(self, rig: Rig, seed: int) -> None:
-        self._rig, self._mechanics, self._ranges = rig, rig.mechanics(), ranges_for(rig)
+        self._mechanics, self._ranges = rig.mechanics(), ranges_for(rig)
         self._random = np.random.default_rng(seed)
         # Tilts and delays are in proportion to what any policy could do on this rig.
         reach_rad = ideal_reach_rad(self._mechanics, self._ranges.top_speed_rad_s, np)
@@ -121,7 +121,7 @@ class ScenarioSampler:
         conditions = replace(
             scenario.conditions, tilt_rad=tilt_rad, duration_s=SWING_UP_S, ends_at_rest=False
         )
-        return TrialScenario(scenario.rig, conditions)
+        return TrialScenario(scenario.changes, conditions)
 
     def ladder(self, factor: Factor, **fixed: float) -> list[TrialScenario]:
         """One randomised rig at each of the factor's levels."""
@@ -139,18 +139,17 @@ class ScenarioSampler:
             "delay_s": 0.0,
             "lag_s": math.exp(self._random.uniform(*np.log(ranges.loop_lag_s))),
             "gain": self._uniform(ranges.servo_gain),
-        } | fixed
+        } | {key: float(level) for key, level in fixed.items()}  # NumPy's are slow to step with
         frequency_scale = self._uniform(ranges.frequency_scale)
         coupling_scale = self._uniform(ranges.arm_length_scale) * frequency_scale**2
-        rig = varied(
-            self._rig,
-            natural_frequency_rad_s=nominal.natural_frequency_rad_s * frequency_scale,
-            coupling=nominal.coupling * coupling_scale,
-            servo_gain=values["gain"],
-            servo_lag_s=values["lag_s"],
-            servo_friction_nm=self._uniform(ranges.servo_friction_nm),
-            servo_backlash_rad=self._uniform(ranges.backlash_rad),
-        )
+        changes = {
+            "natural_frequency_rad_s": nominal.natural_frequency_rad_s * frequency_scale,
+            "coupling": nominal.coupling * coupling_scale,
+            "servo_gain": values["gain"],
+            "servo_lag_s": values["lag_s"],
+            "servo_friction_nm": self._uniform(ranges.servo_friction_nm),
+            "servo_backlash_rad": self._uniform(ranges.backlash_rad),
+        }
         conditions = Conditions(
             tilt_rad=math.copysign(values["tilt_rad"], self._uniform((-1, 1))),
             duration_s=DURATION_S,
@@ -158,7 +157,7 @@ class ScenarioSampler:
             biases=Biases(*(self._uniform((-most, most)) for most in astuple(RECIPE_BIASES))),
             ends_at_rest=True,
         )
-        return TrialScenario(rig, conditions)
+        return TrialScenario(changes, conditions)
 
     def _uniform(self, span: Span) -> float:
         return self._random.uniform(*span)
