@@ -189,3 +189,14 @@ def test_a_policy_of_1_khz_names_the_setting_that_it_needs():
         lockstep_rig(contract=["rate_hz=1000"]),
     ):
         pass
+
+
+def test_other_threads_wait_out_the_time_around_a_frame_but_not_a_silence():
+    with lockstep_rig() as rig:
+        rig.run(0.05)
+        log = rig.loop.log
+
+        def starts_at_ms(age_ms):
+            return age_ms + 1000 * log.time_to_slack_s(log.last_time_s + age_ms / 1000, 0.002)
+
+        assert list(map(starts_at_ms, [0.5, 1.5, 2.1, 10])) == pytest.approx([0.5, 2.3, 2.3, 10])

@@ -39,8 +39,9 @@
         </builtin>
       </rtps>
     </participant>
-    <!-- See network.xml. -->
+    <!-- See network.xml. A history grows when it must: room for the usual 100 samples costs 2 MB a process. -->
     <data_writer profile_name="service">
+      <topic><resourceLimitsQos><allocated_samples>4</allocated_samples></resourceLimitsQos></topic>
       <qos>
         <reliability>
           <max_blocking_time><sec>0</sec><nanosec>15000000</nanosec></max_blocking_time>
@@ -48,9 +49,13 @@
       </qos>
     </data_writer>
     <data_writer profile_name="topic" is_default_profile="true">
+      <topic><resourceLimitsQos><allocated_samples>4</allocated_samples></resourceLimitsQos></topic>
       <times>
         <heartbeatPeriod><sec>0</sec><nanosec>100000000</nanosec></heartbeatPeriod>
       </times>
     </data_writer>
+    <data_reader profile_name="reader" is_default_profile="true">
+      <topic><resourceLimitsQos><allocated_samples>4</allocated_samples></resourceLimitsQos></topic>
+    </data_reader>
   </profiles>
 </dds>

@@ -12,6 +12,7 @@ from rip_control.states import Controller
 _CLOCK_CREEP = 0.025  # a sensor with no crystal may run this much slow
 _KEPT_TICKS = 250
 _FRESH_S = 0.05
+_TICK_S, _WORK_S = 0.0003, 0.001  # ample for a tick, and for a piece of another thread's work
 _SLOW_POLICY = "The policy is slow on this computer: time it with rip check."
 
 
@@ -80,6 +81,13 @@ class TickLog:
     def time_between_ticks(self, now_s: float) -> float:
         """Not simply now: the next sample may have arrived already."""
         return self.last_time_s if now_s - self.last_time_s < _FRESH_S else now_s - _FRESH_S
+
+    def time_to_slack_s(self, now_s: float, period_s: float) -> float:
+        """How long another thread should wait, so that its work ends before the next sample."""
+        age_s = now_s - self.last_time_s
+        if not period_s - _WORK_S < age_s < period_s + _TICK_S:
+            return 0.0
+        return period_s + _TICK_S - age_s
 
     def unpack(self, packed: list[bytes]) -> Ticks:
         return np.frombuffer(b"".join(packed), tick_dtype(self._width))

@@ -80,7 +80,7 @@ class PolicyNode(ControllerNode):
         )
         self._offer(queue, requests)
         with (
-            spin_in_background([self, *nodes]),
+            spin_in_background([self, *nodes], partial(self._await_slack, imu)),
             closing(self._changes),
             connected_loop(imu, servo, self.log, self.rig, queue) as loop,
         ):
@@ -98,6 +98,10 @@ class PolicyNode(ControllerNode):
         self.finish()
         if not (self.is_supervised or exit_request.made):
             self._fail_unless_all_went_well()
+
+    def _await_slack(self, imu: Sensor) -> None:
+        if wait_s := self.log.time_to_slack_s(time.monotonic(), imu.period_s):
+            time.sleep(wait_s)
 
     def _fail_unless_all_went_well(self) -> None:
         """A launch file has only this process's exit code to go by."""

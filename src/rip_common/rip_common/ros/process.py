@@ -4,8 +4,9 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -52,10 +53,29 @@ def _configure_middleware() -> None:
     configure_discovery(os.environ)
 
 
+class _YieldingExecutor(SingleThreadedExecutor):
+    """A callback, and building the next wait set, each hold the GIL for a good part of a tick."""
+
+    def __init__(self, await_turn: Callable[[], None]) -> None:
+        super().__init__()
+        self._await_turn = await_turn
+
+    def wait_for_ready_callbacks(self, *args: Any, **kwargs: Any) -> Any:
+        self._await_turn()
+        ready = super().wait_for_ready_callbacks(*args, **kwargs)
+        self._await_turn()
+        return ready
+
+
 @contextmanager
-def spin_in_background(nodes: Sequence[Node]) -> Iterator[None]:
-    """Serves the nodes' services and subscriptions on a second thread, asleep until called."""
-    executor = SingleThreadedExecutor()
+def spin_in_background(
+    nodes: Sequence[Node], await_turn: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """Serves the nodes' services and subscriptions on a second thread, asleep until called.
+
+    It calls `await_turn` before each piece of work.
+    """
+    executor = _YieldingExecutor(await_turn)
     for node in nodes:
         executor.add_node(node)
     done = threading.Event()
