@@ -10,6 +10,7 @@ import pytest
 
 jax = pytest.importorskip("jax")
 
+from bench.one_policy import as_if_known, random_world  # noqa: E402
 from bench.training import TrainingRun, summary_row  # noqa: E402
 from rip_bringup.assets import SHIPPED_POLICY  # noqa: E402
 from rip_cli.main import build_parser  # noqa: E402
@@ -221,6 +222,13 @@ def test_a_policy_for_a_w350_recovers_from_what_that_servo_allows():
     trials = Trials(Training(rig, method="dagger").run(), rig)
     assert trials.either_way(Conditions(math.radians(17), duration_s=3)).balanced
     assert not trials.run(Conditions(math.radians(23), duration_s=3)).balanced
+
+
+@slow
+def test_refining_that_diverges_goes_back_and_ends_with_a_policy_that_balances():
+    rig = as_if_known(random_world(5008))  # a short pole on a slow, late W350
+    trials = Trials(Training(rig, seed=2).run(), rig)
+    assert trials.either_way(Conditions(math.radians(10), duration_s=5)).balanced
 
 
 @slow

@@ -46,7 +46,9 @@ def tick_cost(weights: Objective, episodes: Episodes, before: EnvState, after: E
 
 
 def episode_loss(weights: Objective, mean_cost: Value) -> Value:
-    """The logarithm makes a tenth off any episode's holding cost worth the same."""
-    if isinstance(weights, RewardWeights):
-        return mean_cost
+    return mean_cost if isinstance(weights, RewardWeights) else log_cost(mean_cost)
+
+
+def log_cost(mean_cost: Value) -> Value:
+    """The logarithm makes a tenth off any episode's cost worth the same."""
     return jnp.log(mean_cost + _NEGLIGIBLE_COST)

@@ -162,7 +162,7 @@ def _update(
     objective: Objective,
 ) -> tuple[LatentNetwork, Any]:
     modulated, gains = at_latents(network, latents)
-    action_gradients, observations = refine.action_gradients(
+    action_gradients, observations, _ = refine.action_gradients(
         as_function(modulated, gains), episodes, noise, None, objective
     )
     signals = jax.vmap(partial(signals_of, modulated, xp=jnp))(observations)

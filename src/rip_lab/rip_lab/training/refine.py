@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from rip_lab.training.costs import HORIZON_TICKS, Objective, episode_loss, tick_cost
+from rip_lab.training.costs import HORIZON_TICKS, Objective, episode_loss, log_cost, tick_cost
 from rip_lab.training.network import PolicyNetwork, Weights, action_of, as_function
 from rip_lab.training.problem import Checkpoint, TrainingProblem
 from rip_lab.twin.environment import ResidualTorque
@@ -28,23 +28,31 @@ _LEARNING_RATE = 0.013  # over the size of the actions
 _LEARNING_RATE_SCALES = Weights(direct=1.0, inner=10.0, bias=10.0, outer=1.0)
 _WARM_UP_ITERATIONS = 5
 _CLIP_MEDIANS = 2.0
+_DIVERGED_LOG_COST = 1.0  # above the first batch's; chance alone moves it by about 0.2
 
 
 def train(
     problem: TrainingProblem, network: PolicyNetwork, iterations: int
 ) -> Iterator[Checkpoint]:
-    optimiser_state = jax.tree.map(np.asarray, _ADAM.init(network.weights))
+    """A run that diverges goes back to its best weights, and on at half the learning rate."""
+    optimiser_state = initial_state = jax.tree.map(np.asarray, _ADAM.init(network.weights))
+    tried: list[tuple[float, PolicyNetwork]] = []  # each with its batch's log cost
     # The features have unit size, so this is how large the actions are.
     peak_rate = _LEARNING_RATE * float(np.linalg.norm(network.weights.direct))
     for iteration in range(iterations):
         schedule = cosine_schedule(iteration, iterations, _WARM_UP_ITERATIONS)
         episodes, noise = problem.draw(HORIZON_TICKS, _EPISODES)
-        network, optimiser_state = jax.block_until_ready(
+        updated, optimiser_state, cost = jax.block_until_ready(
             _update(
                 *(network, optimiser_state, episodes, noise, schedule * peak_rate),
                 *(problem.residual, problem.objective),
             )
         )
+        tried.append((float(cost), network))
+        network = updated
+        if cost > tried[0][0] + _DIVERGED_LOG_COST:
+            _, network = min(tried, key=lambda each: each[0])
+            optimiser_state, peak_rate = initial_state, peak_rate / 2
         yield Checkpoint("refining", network)
 
 
@@ -59,20 +67,20 @@ def action_gradients(
     noise: StepNoise,
     residual: ResidualTorque | None,
     objective: Objective,
-) -> tuple[Value, Value]:
-    """The gradient of each episode's loss by each of its actions, and the observations."""
+) -> tuple[Value, Value, Value]:
+    """Each episode's gradient of the loss by each action, its observations and its mean cost."""
 
-    def loss(perturbations: Value) -> tuple[Value, Value]:
+    def loss(perturbations: Value) -> tuple[Value, tuple[Value, Value]]:
         _, trajectory = rollout(
             lambda _, observation: policy(observation),
             *(episodes, noise, residual, perturbations),
             record=partial(tick_cost, objective, episodes),
         )
         cost = (trajectory.alive * trajectory.recorded).mean(0)
-        return episode_loss(objective, cost).sum(), trajectory.observation
+        return episode_loss(objective, cost).sum(), (trajectory.observation, cost)
 
-    found: tuple[Value, Value] = jax.grad(loss, has_aux=True)(jnp.zeros_like(noise.frame))
-    return found
+    by_action, (observations, costs) = jax.grad(loss, has_aux=True)(jnp.zeros_like(noise.frame))
+    return by_action, observations, costs
 
 
 def clip_scales(norms: Value) -> Value:
@@ -91,8 +99,9 @@ def _update(
     learning_rate: float,
     residual: ResidualTorque | None,
     objective: Objective,
-) -> tuple[PolicyNetwork, Any]:
-    by_action, observations = action_gradients(
+) -> tuple[PolicyNetwork, Any, Value]:
+    """Also gives the batch's log cost before the update."""
+    by_action, observations, costs = action_gradients(
         as_function(network), episodes, noise, residual, objective
     )
 
@@ -109,4 +118,4 @@ def _update(
         lambda weight, update, scale: weight - learning_rate * scale * update,
         *(network.weights, updates, _LEARNING_RATE_SCALES),
     )
-    return network._replace(weights=weights), optimiser_state
+    return network._replace(weights=weights), optimiser_state, jnp.nanmean(log_cost(costs))
