@@ -81,7 +81,8 @@ def distilled(seed: int) -> tuple[onnx.ModelProto, Contract]:
     rows = []
     for _ in range(history_depth(contract)):
         action = numbers.uniform(-1, 1, _SAMPLES)
-        rows.append(history_row(contract, *states.T, action, xp=np))
+        pole, pole_rate, arm, arm_rate = states.T
+        rows.append(history_row(contract, pole, pole_rate, arm, arm_rate, action, xp=np))
         states = states + 0.1 * _SPREAD * numbers.normal(size=states.shape)
         states[:, ::2] -= contract.period_s * states[:, 1::2]
     inputs = np.stack([rows[age][column] for age, column in input_cells(contract)], axis=1)

@@ -7,7 +7,7 @@ from nicegui import ui
 from nicegui.elements.scene.scene_object3d import Object3D
 
 from rip_common.signals import shortest_angle
-from rip_common.urdf_tree import Array, numbers
+from rip_common.urdf_tree import Array, numbers, rotation_about
 
 FRAME_RATE_HZ = 25
 _BACKGROUND = "#e6ebf3"
@@ -54,7 +54,7 @@ class RigScene:
         self._angles_rad = angles_rad
         for name, angle_rad in angles_rad.items():
             group, axis = self._joints[name]
-            group.rotate_R(_rotation_about(axis, angle_rad).round(4).tolist())
+            group.rotate_R(rotation_about(axis, angle_rad).round(4).tolist())
         return True
 
     def _offset_m(self, joint: str) -> list[float]:
@@ -79,7 +79,7 @@ class RigScene:
 
     def _group_at(self, element: Element) -> Object3D:
         origin = element.find("origin")
-        roll, pitch, yaw = map(_rotation_about, np.eye(3), numbers(origin, "rpy", 0, 0, 0))
+        roll, pitch, yaw = map(rotation_about, np.eye(3), numbers(origin, "rpy", 0, 0, 0))
         group = self._scene.group().move(*numbers(origin, "xyz", 0, 0, 0).tolist())
         return group.rotate_R((yaw @ pitch @ roll).tolist())
 
@@ -96,8 +96,3 @@ class RigScene:
         name = visual.findall("material")[0].attrib["name"]
         rgba = numbers(self._robot.find(f"material[@name='{name}']/color"), "rgba", 1, 1, 1, 1)
         return "#" + bytes(round(255 * part) for part in rgba[:3]).hex()
-
-
-def _rotation_about(axis: Array, angle_rad: float) -> Array:
-    cross = np.cross(np.eye(3), axis)
-    return np.array(np.eye(3) + np.sin(angle_rad) * cross + (1 - np.cos(angle_rad)) * cross @ cross)
