@@ -1,7 +1,6 @@
 """Starts a stack's processes, relays what they say, and ends them in the safe order."""
 
 import contextlib
-import ctypes
 import json
 import math
 import os
@@ -19,10 +18,9 @@ from rip_cli.keyboard import Keyboard
 from rip_cli.page_port import PagePort
 from rip_cli.terminal import Terminal
 from rip_common.errors import ERROR_PREFIX, RipError
-from rip_common.realtime import ExitRequest
+from rip_common.realtime import ExitRequest, end_with_parent
 from rip_common.supervision import request_line
 
-_PR_SET_PDEATHSIG = 1
 _GRACE_S = 5.0
 _LOOK_S = 0.2
 _KEYS = "Keys: space stops, r resets, Shift-U swings up, Shift-B balances a standing pole, q quits."
@@ -96,7 +94,7 @@ class Supervisor:
             stderr=subprocess.PIPE,
             pass_fds=process.descriptors + sockets,
             start_new_session=True,  # the terminal's signals come to us alone
-            preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+            preexec_fn=end_with_parent,
         )
         on_log = partial(self._on_log, process.executable)
         on_output = partial(self._on_report, process.executable)

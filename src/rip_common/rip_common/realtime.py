@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 CONTROL_PRIORITY = 40  # below the kernel's interrupt threads, at 50, which deliver the bytes
 _MCL_CURRENT, _MCL_ONFAULT = 1, 4
+_PR_SET_PDEATHSIG = 1
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -61,6 +62,11 @@ def enter_control_loop() -> list[str]:
     if ctypes.CDLL(None).mlockall(_MCL_CURRENT | _MCL_ONFAULT):
         refused.append("locked memory")
     return refused
+
+
+def end_with_parent() -> None:
+    """This process gets SIGTERM when its parent is gone, even if that was killed."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 class ExitRequest:

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from multiprocessing.pool import AsyncResult, Pool
 from typing import Any, TypeVar
 
+from rip_common.realtime import end_with_parent
+
 _MAX_WORKERS = 32
 _JOBS_AHEAD = 2  # for each worker, of the result that is awaited
 _HANDLERS = {
@@ -36,7 +38,7 @@ def worker_pool(most: int = _MAX_WORKERS, niceness: int = 0, *, forks: bool = Fa
     usual = {number: signal.signal(number, handler) for number, handler in _HANDLERS.items()}
     try:
         context = multiprocessing.get_context("fork" if forks else "spawn")
-        return context.Pool(worker_count(most), os.nice, (niceness,))
+        return context.Pool(worker_count(most), _begin, (niceness,))
     finally:
         for number, handler in usual.items():
             signal.signal(number, handler)
@@ -78,6 +80,11 @@ def side_by_side(
         yield results(pool)
         for each in pending:  # a worker that is ended while it answers can leave the pool locked
             each.wait()
+
+
+def _begin(niceness: int) -> None:
+    end_with_parent()
+    os.nice(niceness)
 
 
 def _run(index: int, started_s: float) -> tuple[Any, float]:
