@@ -43,4 +43,4 @@ class VelocityLoop:
         self.duty, self._state = self._pi.step(
             self._state, self._kp, self._ki, reference, speed_rad_s, self.max_duty
         )
-        return self.duty
+        return float(self.duty)
