@@ -18,10 +18,11 @@ from rip_common.rig import Rig
 from rip_common.signals import State
 from rip_lab.recording import read_recording
 from rip_policy.python_policy import NODE_PARAMETERS
+from rip_policy.ready import PolicyRequest, ReadyPolicy
 from rip_policy.switching.handover import hand_over
 from rip_policy.switching.paths import PolicyFolders, require_controller
 from rip_policy.switching.rehearsal import require_balancing, require_quick
-from rip_policy.switching.switcher import CANCELLED, PolicyRequest, ReadyPolicy
+from rip_policy.switching.switcher import CANCELLED
 from running_stack import start
 
 LQR = """PARAMETERS = {"kp": 26.3, "taps": 3}

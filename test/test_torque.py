@@ -15,8 +15,8 @@ from rip_common.rig import Rig, SafetyConfig
 from rip_common.signals import State
 from rip_control.link import require_mode
 from rip_drivers.servo.server import ServoServer
+from rip_policy.ready import PolicyRequest, ReadyPolicy
 from rip_policy.switching.handover import hand_over
-from rip_policy.switching.switcher import PolicyRequest, ReadyPolicy
 from rip_sim.world import IDEAL_LINK, EbimuSettings, ServoSettings, World
 
 GAINS = {"pole": 2.145, "pole_rate": 0.28, "arm": 0.175, "arm_rate": 0.116}  # an LQR's, in N·m

@@ -21,6 +21,7 @@ from rip_common.identified import SWING_KEYS, Adapted, Identified, Measured
 from rip_common.mechanics import REFERENCE_MECHANICS, Handedness, Mechanics
 from rip_common.servo_model import SERVO_SPECS, ServoModel, ServoName
 from rip_common.settings import Settings
+from rip_common.signals import FASTEST_RAD_S
 from rip_common.urdf import read_urdf
 from rip_common.urdf_writer import to_urdf
 
@@ -174,7 +175,10 @@ class SafetyConfig(Settings):
         default=0.15, ge=0.02, le=0.25, description="longest gap in the pole's readings to ride out"
     )
     max_speed_rad_s: float | None = Field(
-        default=None, ge=0.1, le=25, description="caps the arm's speed, whatever drives it"
+        default=None,
+        ge=0.1,
+        le=FASTEST_RAD_S,
+        description="caps the arm's speed, whatever drives it",
     )
 
     @property

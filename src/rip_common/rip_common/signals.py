@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from enum import IntEnum
 
+FASTEST_RAD_S = 25.0  # of the arm, and beyond any Velocity Limit: a faster command is a mistake
+
 
 class State(IntEnum):
     """The controller's state. Published and recorded, so a value never changes its meaning."""

@@ -3,7 +3,7 @@
 from rip_common.devices import Servo
 from rip_common.errors import RipError
 from rip_common.timing import TICK_S
-from rip_control.states import Actor
+from rip_control.actors import Actor
 
 LONGEST_IMU_PERIODS = 1.6
 LONGEST_ROUND_TRIP_PERIODS = 2

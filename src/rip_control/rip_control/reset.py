@@ -10,10 +10,10 @@ from rip_common.mechanics import Handedness
 from rip_common.rig import Rig
 from rip_common.signals import PoleSample, State
 from rip_common.timing import TICK_S
+from rip_control.actors import Actor
 from rip_control.loop import ControlLoop
 from rip_control.motions.holding import Topple
 from rip_control.motions.resetting import ResetMotion
-from rip_control.states import Actor
 from rip_control.stepping import MotionStoppedError, step_until
 
 _RATE_FILTER_S = 0.02

@@ -3,10 +3,6 @@
 import math
 from collections.abc import Callable
 from math import remainder, tau
-from typing import Protocol
-
-import numpy as np
-from numpy.typing import NDArray
 
 from rip_common.arm_range import UNLIMITED, Range
 from rip_common.estimation.pole_angle import PoleAngleEstimator
@@ -14,6 +10,7 @@ from rip_common.faults import Code, Fault
 from rip_common.rig import Rig
 from rip_common.signals import ArmSample, PoleSample, State
 from rip_control import safety
+from rip_control.actors import Actor, Manoeuvre
 from rip_control.encoder_rules import ZERO_IN_DOUBT, EncoderRules
 
 TARGET_SPEED_RAD_S = 1.0
@@ -23,39 +20,6 @@ _LIFT_TO_START = "Lift the pole from hanging and hold it upright to start."
 _ASK_TO_START = "The pole is upright, but was not seen down. Ask for a start, or lower and lift it."
 _BALANCING, _WAITING, _FAULT = State.BALANCING, State.WAITING, State.FAULT
 _NO_NEW_FAULT = (Code.STOP_REQUESTED, Code.SERVO_RESETTING)
-
-
-class Actor(Protocol):
-    """A policy as the loop sees it."""
-
-    can_balance: bool  # if not, the rig is being measured, and only manoeuvres move the arm
-    swings_up: bool  # it acts at any angle
-    period_s: float
-    max_speed_rad_s: float
-    holds_arm: bool
-    wants_estimate: bool  # of the pole's angle, in place of an IMU's own
-    trained_delay_s: float
-    torque_nm: float | None  # if that is its action; `step` then gives the measured speed
-    # For the record, as of the latest step.
-    observation: NDArray[np.float32]
-    action: float
-    arm_rate_rad_s: float
-
-    @property
-    def problem(self) -> str:
-        """Why it gave NaN, if it can say."""
-
-    def reset(self) -> None:
-        """Forgets its history."""
-
-    def step(
-        self, pole: PoleSample, arm_rad: float, steps: int, arm_target_rad: float, acts: bool
-    ) -> float:
-        """Observes, `steps` periods on. If it `acts`, returns the arm's speed, or NaN."""
-
-
-# Given the seconds since it began and the readings: an arm speed in rad/s, or None when done.
-Manoeuvre = Callable[[float, PoleSample, ArmSample], float | None]
 
 
 class Controller:

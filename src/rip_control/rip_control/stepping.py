@@ -7,8 +7,8 @@ from rip_common.errors import RipError
 from rip_common.faults import Fault
 from rip_common.signals import State
 from rip_common.tick import Ticks
+from rip_control.actors import Manoeuvre
 from rip_control.loop import ControlLoop
-from rip_control.states import Manoeuvre
 
 
 class MotionStoppedError(RipError):

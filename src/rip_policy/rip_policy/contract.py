@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from rip_common.mechanics import Handedness
 from rip_common.settings import Settings
+from rip_common.signals import FASTEST_RAD_S
 from rip_policy.terms import Term, parse_terms
 
 Taps = tuple[Annotated[int, Field(ge=0, le=1000)], ...]
@@ -68,7 +69,10 @@ class Contract(Settings):
         default="velocity", description="what the output, clipped to ±1, stands for"
     )
     max_speed_rad_s: float = Field(
-        default=7.75, gt=0, le=25, description="arm speed of an action of 1; bounds any kind"
+        default=7.75,
+        gt=0,
+        le=FASTEST_RAD_S,
+        description="arm speed of an action of 1; bounds any kind",
     )
     max_acceleration_rad_s2: Positive | None = Field(default=None, description="of an action of 1")
     max_torque_nm: Positive | None = Field(default=None, description="of an action of 1")

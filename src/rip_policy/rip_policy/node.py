@@ -32,8 +32,8 @@ from rip_control.requests import Requests
 from rip_control.states import Controller
 from rip_control.tick_log import TickLog
 from rip_control.topics import TopicSensor, TopicServo
+from rip_policy.ready import PolicyRequest, ReadyPolicy, split_overrides
 from rip_policy.switching.node import PolicyChanges
-from rip_policy.switching.switcher import PolicyRequest, ReadyPolicy, split_overrides
 from rip_policy.watchdog import WATCHDOG
 
 log = logging.getLogger(__name__)

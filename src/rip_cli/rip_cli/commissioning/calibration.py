@@ -18,9 +18,9 @@ from rip_common.identified import LIMITS
 from rip_common.rig import ImuConfig
 from rip_common.signals import ArmSample, PoleSample
 from rip_common.timing import TICK_S
+from rip_control.actors import Manoeuvre
 from rip_control.loop import ControlLoop
 from rip_control.motions import calming
-from rip_control.states import Manoeuvre
 from rip_control.stepping import MotionStoppedError, run_for, run_manoeuvre
 from rip_drivers.ebimu.attitude import SensorMounting
 

@@ -20,7 +20,7 @@ from rip_lab.evaluation.runner import PolicyUnderTest
 from rip_policy.actor import PolicyActor
 from rip_policy.latent import SEARCH_NAMES, SEARCH_SIZE
 from rip_policy.latent_model import LatentModel
-from rip_policy.switching.switcher import ReadyPolicy
+from rip_policy.ready import ReadyPolicy
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from rip_lab.evaluation.on_rig.journal import Journal, PolicyIdentity
 from rip_lab.evaluation.on_rig.records import Outcome, TrialRecord
 from rip_lab.evaluation.on_rig.schedule import Schedule, whose_turn
 from rip_lab.evaluation.runner import PolicyUnderTest
-from rip_policy.switching.switcher import PolicyRequest, ReadyPolicy
+from rip_policy.ready import PolicyRequest, ReadyPolicy
 from rip_telemetry.recording import RunInfo, StateChange, write_recording
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from rip_control.loop import ControlLoop
 from rip_control.stepping import MotionStoppedError, run_for
 from rip_drivers.dynamixel.survey import clear_alert
 from rip_drivers.port import SerialHost
-from rip_policy.switching.switcher import ReadyPolicy
+from rip_policy.ready import ReadyPolicy
 
 log = logging.getLogger(__name__)
 

@@ -62,7 +62,7 @@ class _YieldingExecutor(SingleThreadedExecutor):
 
     def wait_for_ready_callbacks(self, *args: Any, **kwargs: Any) -> Any:
         self._await_turn()
-        ready = super().wait_for_ready_callbacks(*args, **kwargs)
+        ready: Any = super().wait_for_ready_callbacks(*args, **kwargs)
         self._await_turn()
         return ready
 

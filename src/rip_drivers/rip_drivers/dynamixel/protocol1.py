@@ -6,6 +6,7 @@ import dynamixel_sdk as sdk
 
 from rip_common.ports import Host, Port, listen
 from rip_drivers.dynamixel.bus import Bus, Identity
+from rip_drivers.dynamixel.pacing import wire_s
 from rip_drivers.dynamixel.packets import PacketCapture, Status
 from rip_drivers.dynamixel.registers import Register
 
@@ -53,7 +54,7 @@ class Protocol1Bus(Bus):
 
 def scan_ids(host: Host, port: Port, servo_ids: Iterable[int]) -> tuple[Bus, Identity] | None:
     """At the port's baud rate. Each ID is pinged in turn, since a broadcast gets no reply."""
-    slot_s = 2 * _SHORTEST_PACKET * 10 / port.baud + _RETURN_DELAY_S
+    slot_s = wire_s(2 * _SHORTEST_PACKET, port.baud) + _RETURN_DELAY_S
     received = b""
     for servo_id in servo_ids:
         port.write(_instruction(servo_id, sdk.INST_PING))

@@ -30,7 +30,7 @@ class EbimuDriver(PoleSensor):
         super().__init__(host, settings.port, settings.baud or FACTORY_BAUD_RATES[0])
         self._settings = settings
         self._mounting = SensorMounting(settings)
-        self._period_ms = 1000 // settings.rate_hz
+        self._period_ms = 1000 / settings.rate_hz
         self._silence = Silence()
         self._reconfigure_at_s = 0.0
         self._stamp_ms: float | None = None

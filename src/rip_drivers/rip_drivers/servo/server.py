@@ -10,10 +10,10 @@ from rip_common.faults import write_fault
 from rip_common.ports import Poller, Subscription
 from rip_common.request_queue import STALL_S, RequestQueue, Response
 from rip_common.rig import SafetyConfig
+from rip_common.signals import FASTEST_RAD_S
 from rip_common.timing import IDLE_WAIT_MS
 from rip_drivers.servo.base import STALE_COMMAND_S, ArmServo
 
-_FASTEST_RAD_S = 25.0  # beyond any Velocity Limit: a mistake, not a request to be clamped
 _REPLY_WAIT_S = 0.0019  # a later reply must not hold up the next command
 
 
@@ -65,8 +65,8 @@ class ServoServer:
             self._driver.command(None, now_s)
             if is_fresh:
                 self._choose_mode(command)
-        elif is_fresh and abs(command.velocity_rad_s) <= _FASTEST_RAD_S:
-            cap_rad_s = self._safety.max_speed_rad_s or _FASTEST_RAD_S
+        elif is_fresh and abs(command.velocity_rad_s) <= FASTEST_RAD_S:
+            cap_rad_s = self._safety.max_speed_rad_s or FASTEST_RAD_S
             self._driver.command(min(max(command.velocity_rad_s, -cap_rad_s), cap_rad_s), now_s)
         elif is_fresh and self._is_torque(command):
             bound_rad_s = min(command.max_speed_rad_s, self._safety.speed_cap_rad_s)

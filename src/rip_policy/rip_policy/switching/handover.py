@@ -10,7 +10,7 @@ from rip_common.tick import Ticks
 from rip_control.link import require_fast_link, require_mode
 from rip_control.loop import ControlLoop
 from rip_policy.observation import history_depth
-from rip_policy.switching.switcher import ReadyPolicy
+from rip_policy.ready import ReadyPolicy
 
 _SETTLING_S = 0.1  # of the filter on the arm's rate
 _READINGS = ("pole_rad", "pole_rate_rad_s", "arm_rad", "command_rad_s")

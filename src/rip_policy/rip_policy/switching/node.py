@@ -23,15 +23,10 @@ from rip_common.ros.base import HISTORY_QOS
 from rip_control.loop import ControlLoop
 from rip_control.node import ControllerNode
 from rip_policy.policy import require_parameter_value
+from rip_policy.ready import PolicyRequest, ReadyPolicy
 from rip_policy.switching.handover import hand_over
 from rip_policy.switching.paths import PolicyFolders
-from rip_policy.switching.switcher import (
-    CANCELLED,
-    PolicyRequest,
-    ReadyPolicy,
-    Switcher,
-    in_background,
-)
+from rip_policy.switching.switcher import CANCELLED, Switcher, in_background
 
 log = logging.getLogger(__name__)
 

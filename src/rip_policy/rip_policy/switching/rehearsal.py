@@ -28,7 +28,8 @@ from rip_policy.actor import PolicyActor
 from rip_policy.handedness import contract_for_rig
 from rip_policy.model import load_policy, sample_observations
 from rip_policy.policy import Policy
-from rip_policy.switching.switcher import REHEARSAL_LIMIT_S, PolicyRequest, Verdict
+from rip_policy.ready import PolicyRequest
+from rip_policy.switching.switcher import REHEARSAL_LIMIT_S, Verdict
 
 _BEFORE_TAP_S, _AFTER_TAP_S = 1.5, 2.5
 _LOOK_S = 0.001

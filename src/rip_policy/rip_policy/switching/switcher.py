@@ -12,21 +12,14 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from rip_common.errors import RipError
-from rip_common.mechanics import Handedness
 from rip_common.realtime import use_ordinary_priority
-from rip_common.rig import Rig
 from rip_control.states import Controller
-from rip_policy.actor import PolicyActor
-from rip_policy.contract import Contract
 from rip_policy.controller_imports import imported_libraries
-from rip_policy.handedness import contract_for_rig
-from rip_policy.model import assumed_contract, load_policy
-from rip_policy.policy import Policy
 from rip_policy.python_policy import LOAD_LIMIT_S
+from rip_policy.ready import PolicyRequest, ReadyPolicy, split_overrides
 from rip_policy.switching.paths import PolicyFolders, require_controller
 
 log = logging.getLogger(__name__)
@@ -40,52 +33,12 @@ _BURST_S = 0.0005
 ResultT = TypeVar("ResultT")
 
 
-class PolicyRequest(NamedTuple):
-    """What rehearsal.py is asked to try."""
-
-    path: Path
-    overrides: list[str]
-    rig: Rig
-    handedness: Handedness | None
-    libraries: tuple[str, ...] = ()  # that earlier controllers have imported
-
-
 class Verdict(NamedTuple):
-    """Its answer."""
+    """What rehearsal.py answers to a `PolicyRequest`."""
 
     problem: str = ""
     sha256: str = ""
     hold_s: float = 0.0  # the longest that loading it kept other threads waiting
-
-
-class ReadyPolicy(NamedTuple):
-    """A policy with the contract that it runs under on this rig."""
-
-    policy: Policy
-    contract: Contract
-    actor: PolicyActor
-
-    @classmethod
-    def load(cls, request: PolicyRequest) -> "ReadyPolicy":
-        policy = load_policy(request.path, request.overrides, request.rig)
-        contract = contract_for_rig(policy, request.handedness)
-        if assumption := assumed_contract(policy):
-            log.info(assumption)
-        return cls(policy, contract, PolicyActor(policy, contract, request.rig))
-
-    @property
-    def info(self) -> dict[str, str]:
-        """Its fields of `rip_msgs/RunInfo`."""
-        return {
-            "policy_path": str(self.policy.path),
-            "policy_sha256": self.policy.sha256,
-            "policy_source": self.policy.source,
-            "contract_json": self.contract.model_dump_json(),
-        }
-
-
-def split_overrides(text: str) -> list[str]:
-    return list(filter(None, text.split(";")))
 
 
 def in_background(work: Callable[[], ResultT]) -> Future[ResultT]:
