@@ -5,12 +5,15 @@ from dataclasses import replace
 
 import pytest
 
+from bench.identification_rigs import random_rig
 from lockstep_rig import lockstep_rig
 from rip_common.faults import Code
+from rip_common.identified import Measured
 from rip_common.rig import Rig
 from rip_common.signals import State, shortest_angle
 from rip_control.reset import Reset
 from rip_control.stepping import MotionStoppedError, run_for
+from rip_sim.world import World
 
 
 @pytest.mark.slow
@@ -51,6 +54,21 @@ def test_a_pole_whose_hinge_sticks_is_held_calmly_and_still_tipped():
         assert abs(run_for(rig.loop, 1.5)["pole_rad"]).max() < math.radians(2.5)
         assert reset.topple(rig.loop, 0.05) > 0.04
         assert abs(rig.world.plant.pole_rad) < 0.15
+
+
+@pytest.mark.slow
+def test_a_servo_that_is_slower_than_the_rig_file_says_still_stands_the_pole_up():
+    world = random_rig(14).world
+    pole = world.mechanics
+    set_up = Rig(
+        measured=Measured(
+            natural_frequency_rad_s=pole.natural_frequency_rad_s, coupling=pole.coupling
+        )
+    )
+    with lockstep_rig(rig=set_up, world=World(world)) as rig:
+        Reset(set_up).stand(rig.loop)
+        rig.run(1.0)
+        assert abs(shortest_angle(rig.world.plant.pole_rad)) < math.radians(5)
 
 
 def test_a_fault_ends_a_reset_and_is_not_cleared():

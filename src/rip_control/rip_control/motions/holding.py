@@ -13,7 +13,7 @@ from rip_common.rig import Rig
 from rip_common.signals import ArmSample, PoleSample
 
 # Rates are in units of the pole's natural frequency.
-_FAST_POLE, _SLOW_POLE = 0.6, 0.6
+_FAST_POLE, _SLOW_POLE, _GENTLE_POLE = 0.6, 0.6, 0.25
 _MOMENTUM_GAIN, _BIAS_GAIN = 1.1, 0.15
 _FRICTION_GAIN, _SLIPPING_RATE = 0.12, 0.005
 _MOST_STICKING_RAD = math.radians(2.5)
@@ -128,6 +128,7 @@ class Hold:
     def __init__(self, observer: CapturePoint) -> None:
         self.observer = observer
         self.centre_rad = 0.0
+        self.is_gentle = False  # slower to centre the arm, but it stands more error in the model
         self._speed_rad_s = self._trim_rad = 0.0
 
     def restart(self, arm_rate_rad_s: float) -> None:
@@ -138,10 +139,11 @@ class Hold:
         observer = self.observer
         observer.observe(pole, arm, self._speed_rad_s)
         frequency, top_rad_s = observer.frequency_rad_s, observer.top_speed_rad_s
-        tilt_gain = (1 + _FAST_POLE) * (1 + _SLOW_POLE) * frequency / observer.leverage
-        arm_gain = _FAST_POLE * _SLOW_POLE * frequency
+        slow_pole = _GENTLE_POLE if self.is_gentle else _SLOW_POLE
+        tilt_gain = (1 + _FAST_POLE) * (1 + slow_pole) * frequency / observer.leverage
+        arm_gain = _FAST_POLE * slow_pole * frequency
         # The error at which the arm would cruise home at its share of the top speed.
-        most_rad = _CRUISE_SHARE * top_rad_s / arm_gain * ((1 + _FAST_POLE) * (1 + _SLOW_POLE) - 1)
+        most_rad = _CRUISE_SHARE * top_rad_s / arm_gain * ((1 + _FAST_POLE) * (1 + slow_pole) - 1)
         error_rad = observer.resting_rad - self.centre_rad
         if abs(error_rad) < _TRIM_WITHIN_RAD:  # for a gyro's bias
             self._trim_rad += _TRIM_GAIN * frequency * error_rad * observer.step_s

@@ -112,6 +112,7 @@ class ResetMotion:
         is_late = not self.is_ready and elapsed_s - self._began_s > _SETTLE_LIMIT_S
         has_strayed = off_centre_rad > self._nearest_rad + _STRAYED_RAD
         if abs(pole.angle_rad) > _LOST_RAD or has_strayed or is_late:
+            self._hold.is_gentle = True
             if not self.is_ready:
                 return self._try_again(elapsed_s)
             self.is_ready, self.problem = False, "The pole fell while it was being held."
