@@ -1,6 +1,6 @@
 """Tries a policy on a simulation of the rig, in a process of its own, before it may take over.
 
-It takes a pickled `PolicyRequest` on stdin, and answers with a `Verdict` in JSON on stdout.
+It takes a pickled `PolicyRequest` on stdin, and answers with a `RehearsalResult` in JSON on stdout.
 """
 
 import faulthandler
@@ -29,14 +29,14 @@ from rip_policy.handedness import contract_for_rig
 from rip_policy.model import load_policy, sample_observations
 from rip_policy.policy import Policy
 from rip_policy.ready import PolicyRequest
-from rip_policy.switching.switcher import REHEARSAL_LIMIT_S, Verdict
+from rip_policy.switching.switcher import REHEARSAL_LIMIT_S, RehearsalResult
 
 _BEFORE_TAP_S, _AFTER_TAP_S = 1.5, 2.5
 _LOOK_S = 0.001
 _LONGEST_STEP_S = 0.03  # the servo stops by itself after 40 ms without a command
 
 
-def rehearse(request: PolicyRequest) -> Verdict:
+def rehearse(request: PolicyRequest) -> RehearsalResult:
     extras.require("sim", needed_by="Trying a policy before the switch")
     extras.require_imports_of(request.path)
     for name in request.libraries:  # the loop's process will not have to load these again
@@ -46,7 +46,7 @@ def rehearse(request: PolicyRequest) -> Verdict:
         policy = load_policy(request.path, request.overrides, request.rig)
     require_quick(policy)
     require_balancing(policy, request)
-    return Verdict(sha256=policy.sha256, hold_s=max(stretches_s, default=0.0))
+    return RehearsalResult(sha256=policy.sha256, hold_s=max(stretches_s, default=0.0))
 
 
 def require_balancing(policy: Policy, request: PolicyRequest) -> None:
@@ -122,7 +122,7 @@ def main() -> None:
         try:
             verdict = rehearse(request)
         except RipError as error:
-            verdict = Verdict(problem=str(error))
+            verdict = RehearsalResult(problem=str(error))
         json.dump(verdict, answer)
     os._exit(0)  # without waiting for any thread that the policy began
 

@@ -33,7 +33,7 @@ _BURST_S = 0.0005
 ResultT = TypeVar("ResultT")
 
 
-class Verdict(NamedTuple):
+class RehearsalResult(NamedTuple):
     """What rehearsal.py answers to a `PolicyRequest`."""
 
     problem: str = ""
@@ -116,7 +116,7 @@ class Switcher:
         finally:
             self._is_working = False
 
-    def _rehearse(self, request: PolicyRequest) -> Verdict:
+    def _rehearse(self, request: PolicyRequest) -> RehearsalResult:
         command = [sys.executable, "-m", "rip_policy.switching.rehearsal"]
         pipe, name = subprocess.PIPE, request.path.name
         # In a session of its own, so that Ctrl-C is only ours to answer.
@@ -131,15 +131,17 @@ class Switcher:
                     answer, _ = child.communicate(pickle.dumps(request), REHEARSAL_LIMIT_S)
             except subprocess.TimeoutExpired:
                 limit = f"{REHEARSAL_LIMIT_S:g} s"
-                return Verdict(f"Checking {name} took over {limit}. Try it with rip check.")
+                return RehearsalResult(f"Checking {name} took over {limit}. Try it with rip check.")
             finally:
                 self._child = None
                 child.kill()
         if self.is_cancelled:
-            return Verdict(CANCELLED)
+            return RehearsalResult(CANCELLED)
         if not answer:
-            return Verdict(f"{name} ended the process that checked it. Try it with rip check.")
-        return Verdict(*json.loads(answer))
+            return RehearsalResult(
+                f"{name} ended the process that checked it. Try it with rip check."
+            )
+        return RehearsalResult(*json.loads(answer))
 
 
 @contextmanager
