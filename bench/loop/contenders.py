@@ -21,7 +21,8 @@ RIP, SPLIT, FLOOR = "rip", "rip --split", "floor"
 TEXTBOOKS = ("textbook", "textbook, tuned")
 ROS_IN_USE, ORDINARY = "rip, ROS in use", "rip, no real-time priority"
 PYTHON_LQR, AT_1_KHZ = "rip, a Python LQR", "rip, 1 kHz"
-NAMES = (FLOOR, RIP, PYTHON_LQR, ROS_IN_USE, ORDINARY, AT_1_KHZ, SPLIT, *TEXTBOOKS)
+LOOP_ALONE = "rip, no monitor"
+NAMES = (FLOOR, RIP, LOOP_ALONE, PYTHON_LQR, ROS_IN_USE, ORDINARY, AT_1_KHZ, SPLIT, *TEXTBOOKS)
 _NAMESPACE = "bench"
 _START_LIMIT_S = 60
 
@@ -90,6 +91,8 @@ def _commands(name: str, wire: Wire, policy: Path, rip_flags: list[str]) -> list
     command = [*python, "rip_cli", "run", "--policy", str(policy), *rip_flags]
     command += ["--imu-port", wire.imu_port, "--motor-port", wire.motor_port]
     command += ["--assume-reference", "--namespace", _NAMESPACE, *["--split"] * (name == SPLIT)]
+    if name == LOOP_ALONE:
+        command += ["--only", "drivers", "policy"]
     if name == AT_1_KHZ:
         (rig := policy.with_name("rig.yaml")).write_text("imu: {rate_hz: 1000}")
         command += ["--rig", str(rig), "--contract", "rate_hz=1000"]
