@@ -35,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from rip_common.output_paths import check_output_path, require_suffix
-    from rip_lab.recording import read_recording
     from rip_lab.recording.spreadsheet import write_csv
     from rip_lab.report.document import Report, write_report
 
@@ -49,9 +48,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.contract and not arguments.policy:
         raise RipError("--contract describes the policy to replay. Add --policy.")
     paths = filter(None, (arguments.recording, arguments.other))
-    reports = [Report.of(path, arguments.policy, arguments.contract) for path in paths]
+    reports = [
+        Report.of(path, arguments.policy, arguments.contract, observations=wants_ticks)
+        for path in paths
+    ]
     if wants_ticks:
-        write_csv(read_recording(arguments.recording), out)
+        write_csv(reports[0].run.recording, out)
     elif out:
         write_report(out, reports)
     if arguments.json:

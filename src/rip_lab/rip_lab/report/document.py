@@ -41,9 +41,19 @@ class Report:
     replay: Replay | None
 
     @classmethod
-    def of(cls, path: Path, policy: Path | None = None, overrides: Sequence[str] = ()) -> "Report":
-        """`policy` is the file to replay. It is the only code that is run."""
-        recording = read_recording(path, observations=False)
+    def of(
+        cls,
+        path: Path,
+        policy: Path | None = None,
+        overrides: Sequence[str] = (),
+        *,
+        observations: bool = False,
+    ) -> "Report":
+        """`policy` is the file to replay. It is the only code that is run.
+
+        The report itself has no use for the `observations`.
+        """
+        recording = read_recording(path, observations=observations)
         try:
             _ = recording.rig
         except RipError as error:  # a later rip's, say; the ticks are still worth reading
