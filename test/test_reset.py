@@ -58,7 +58,7 @@ def test_a_pole_whose_hinge_sticks_is_held_calmly_and_still_tipped():
 
 @pytest.mark.slow
 def test_a_servo_that_is_slower_than_the_rig_file_says_still_stands_the_pole_up():
-    world = random_rig(14).world
+    world = random_rig(12).world
     pole = world.mechanics
     set_up = Rig(
         measured=Measured(
