@@ -82,7 +82,8 @@ def rotation_about(axis: Array, angle_rad: float) -> Array:
     """Rodrigues' formula, for a unit axis."""
     x, y, z = axis
     cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    return np.eye(3) + math.sin(angle_rad) * cross + (1 - math.cos(angle_rad)) * cross @ cross
+    change = math.sin(angle_rad) * cross + (1 - math.cos(angle_rad)) * cross @ cross
+    return np.asarray(np.eye(3) + change)
 
 
 def links_of(robot: Element) -> list[Link]:

@@ -90,7 +90,7 @@ def test_wild_rows_do_not_sway_the_regression():
     effect[:40] += 10 * cause[:40]
     found = regress(effect, [cause])
     assert found.weights == pytest.approx([2], abs=0.01)
-    assert found.outliers == pytest.approx(0.08, abs=0.02)
+    assert found.explained > 0.9
 
 
 def test_the_regression_ends_at_the_least_cauchy_loss():

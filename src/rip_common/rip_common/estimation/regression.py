@@ -18,7 +18,6 @@ class Regression:
     weights: Floats  # one for each column
     explained: float  # share of the target's variance, with outliers weighted down
     spread: float  # the target's standard deviation, weighted likewise
-    outliers: float  # share of the rows that count less than half
 
 
 def smooth(values: Floats, width_s: float, derivative: int = 0, step_s: float = TICK_S) -> Floats:
@@ -46,12 +45,12 @@ def regress(target: Floats, columns: Sequence[Floats]) -> Regression | None:
     for _ in range(2):  # the first scale is still swollen by the outliers
         scale = _OUTLIER_MEDIANS * np.median(np.abs(inputs @ weights - target))
         scale = max(scale, 1e-6 * target.std())
-        weights = _cauchy_fit(inputs, target, weights, scale)
+        weights = _cauchy_fit(inputs, target, np.asarray(weights), scale)
     errors = inputs @ weights - target
     trust = 1 / (1 + (errors / scale) ** 2)
     variance = float(np.cov(target, aweights=trust, bias=True)) + 1e-24
     explained = 1 - float(np.average(errors**2, weights=trust)) / variance
-    return Regression(weights / sizes, explained, variance**0.5, float(np.mean(trust < 0.5)))
+    return Regression(weights / sizes, explained, variance**0.5)
 
 
 def _cauchy_fit(inputs: Floats, target: Floats, weights: Floats, scale: float) -> Floats:
@@ -63,5 +62,5 @@ def _cauchy_fit(inputs: Floats, target: Floats, weights: Floats, scale: float) -
         if last_loss - loss <= _SETTLED * loss:
             break
         last_loss, rows = loss, (1 + squares) ** -0.5
-        weights = np.linalg.lstsq(inputs * rows[:, None], target * rows, rcond=None)[0]
+        weights = np.asarray(np.linalg.lstsq(inputs * rows[:, None], target * rows, rcond=None)[0])
     return weights
