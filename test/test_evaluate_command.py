@@ -1,4 +1,6 @@
+import csv
 import json
+import math
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from types import SimpleNamespace
@@ -86,7 +88,10 @@ def test_a_torque_is_compared_with_a_swing_up_only_by_what_both_have(
         "CONTRACT = {'action': 'torque', 'rate_hz': 125}\n"
         "control = lambda s: sum(k * x for k, x in zip((2.145, 0.28, 0.175, 0.116), s))"
     )
-    printed, page = evaluate(torque, EXAMPLES / "swing_up.py", "--episodes", 2, "--json")
+    table = torque.with_name("rates.csv")
+    printed, page = evaluate(
+        torque, EXAMPLES / "swing_up.py", "--episodes", 2, "--json", "--csv", table
+    )
 
     result = json.loads(printed)
     pushing, swinging = result["policies"]
@@ -98,6 +103,26 @@ def test_a_torque_is_compared_with_a_swing_up_only_by_what_both_have(
     assert swinging["sweeps"]["tilt_rad"][-1]["rate"] == 0  # it gets up again, but it fell
     assert "B gets the pole up in 1 of 1 starts" in page and "does not rank them" in page
     assert "which a torque action does not use" in page and "Servo lag (B: swing_up.py)" in page
+
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    only_b = {row["condition"] for row in rows} - {
+        row["condition"] for row in rows if row["label"] == "A"
+    }
+    assert only_b == {"from hanging", "servo lag", "servo gain"}
+    assert list(rows[0].values())[2:] == ["everyday", "", "", "2", "2", "1", "0.3424", "1"]
+    *_, widest = (row for row in rows if row["condition"] == "start angle")
+    assert float(widest["level"]) == pytest.approx(
+        math.degrees(result["levels"]["tilt_rad"][-1]), abs=0.01
+    )
+    assert (widest["label"], widest["unit"], widest["successes"]) == ("B", "deg", "0")
+
+
+def test_a_forgotten_on_rig_spares_the_table_of_trials(evaluate, tmp_path):
+    trials = tmp_path / "trials.csv"
+    trials.write_text("trial,label\n1,A\n")
+    with pytest.raises(RipError, match=r"would be overwritten.*--on-rig"):
+        evaluate("--csv", trials)
+    assert trials.read_text() == "trial,label\n1,A\n"
 
 
 def test_a_controller_gets_the_rig_and_a_fresh_state_and_its_mistake_is_named(

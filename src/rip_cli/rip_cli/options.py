@@ -100,10 +100,12 @@ def add_yes(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--yes", action="store_true", help=text)
 
 
-def refuse(arguments: argparse.Namespace, flags: tuple[str, ...], what: str) -> None:
+def refuse(
+    arguments: argparse.Namespace, flags: tuple[str, ...], what: str, step: str = "Leave it out."
+) -> None:
     for flag in flags:
         if getattr(arguments, flag):
-            raise RipError(f"--{flag.replace('_', '-')} does not apply to {what}. Leave it out.")
+            raise RipError(f"--{flag.replace('_', '-')} does not apply to {what}. {step}")
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _EPISODES, _TRIALS, _CSV = 100, 10, Path("trials.csv")
-_RIG_FLAGS = ("trials", "csv", "yes", "imu_port", "motor_port", "assume_reference")
+_RIG_FLAGS = ("trials", "yes", "imu_port", "motor_port", "assume_reference")
 _BACKGROUND_NICENESS = 15
 
 
@@ -48,6 +48,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="write the page of plots here (default: evaluation.html)",
     )
+    parser.add_argument(
+        "--csv",
+        type=Path,
+        metavar="FILE",
+        help="write a row for each success rate here; with --on-rig, a row for each trial, and "
+        f"the recordings beside it (default there: {_CSV})",
+    )
     options.add_contract(parser)
     options.add_json(parser)
     simulated = parser.add_argument_group("simulated")
@@ -66,12 +73,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"for each policy (default: {_TRIALS})",
     )
-    on_rig.add_argument(
-        "--csv",
-        type=Path,
-        metavar="FILE",
-        help=f"write a row for each trial here, and the recordings beside it (default: {_CSV})",
-    )
     options.add_yes(on_rig)
     options.add_ports(on_rig)
     options.add_assume_reference(on_rig)
@@ -85,10 +86,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.on_rig:
         options.refuse(arguments, ("episodes", "seed"), "trials on the rig")
     else:
-        options.refuse(arguments, _RIG_FLAGS, "an evaluation without --on-rig")
+        options.refuse(arguments, _RIG_FLAGS, "a simulation", "Add --on-rig, or leave it out.")
     rig = load_rig(arguments.rig)
     check_output_path(arguments.out, ".html")
     require_suffix(arguments.out, ".html")
+    if csv_path := arguments.csv or (arguments.on_rig and _CSV):
+        check_output_path(csv_path, ".csv", flag="--csv")
+        require_suffix(csv_path, ".csv", flag="--csv")
     first, *others = arguments.policies
     policies = [PolicyUnderTest(first, tuple(arguments.contract)), *map(PolicyUnderTest, others)]
     (_on_rig if arguments.on_rig else _simulated)(arguments, rig, policies)
@@ -97,22 +101,26 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _simulated(arguments: argparse.Namespace, rig: "Rig", tested: list["PolicyUnderTest"]) -> None:
-    from rip_lab.evaluation import summary
+    from rip_lab.evaluation import summary, table
     from rip_lab.evaluation.runner import evaluate
 
+    if arguments.csv:
+        table.require_replaceable(arguments.csv)
     evaluation = evaluate(tested, rig, arguments.episodes or _EPISODES, arguments.seed)
     if arguments.json:
         print(json.dumps(summary.as_object(evaluation) | {"out": str(arguments.out)}))
     else:
         print(summary.as_text(evaluation), flush=True)
     summary.write_evaluation_page(evaluation, arguments.out)
+    if arguments.csv:
+        table.write_csv(evaluation, arguments.csv)
+        log.info(f"Wrote the success rates to {arguments.csv}.")
 
 
 def _on_rig(arguments: argparse.Namespace, rig: "Rig", tested: list["PolicyUnderTest"]) -> None:
     confirmation.end_after_suspension()
     from rip_cli.trials import experiment, prediction
     from rip_cli.trials.sitting import sitting_on_devices
-    from rip_common.output_paths import check_output_path, require_suffix
     from rip_common.run_options import require_ports, require_set_up
     from rip_lab.evaluation.on_rig.journal import Journal
     from rip_lab.evaluation.on_rig.records import PREDICTED_TRIALS
@@ -120,8 +128,6 @@ def _on_rig(arguments: argparse.Namespace, rig: "Rig", tested: list["PolicyUnder
     from rip_lab.workers import worker_pool
 
     csv_path = arguments.csv or _CSV
-    check_output_path(csv_path, ".csv", flag="--csv")
-    require_suffix(csv_path, ".csv", flag="--csv")
     rig = rig.with_ports(arguments.imu_port, arguments.motor_port)
     policies = [experiment.load(each, rig) for each in tested]
     journal = Journal(csv_path, rig, [*map(experiment.identity, tested, policies)])

@@ -6,7 +6,10 @@ from rip_lab.margins import RETRAINING_ADVICE
 from rip_lab.page import Finding, Verdict
 
 _DEPENDABLE_RATE = 0.9  # of everyday episodes
-_CHECK_ADVICE = "rip check, with the same rig and contract, looks for the cause."
+_CHECK_ADVICE = (
+    "rip check, with the same rig and contract, looks for a wrong sign or input. If it balances "
+    "there, its margins are too small for this rig, and the page shows which."
+)
 
 
 def name_of(evaluation: Evaluation, score: Score) -> str:

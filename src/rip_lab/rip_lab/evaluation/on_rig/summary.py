@@ -152,6 +152,7 @@ class TrialSummary:
         supported = sum(each.is_supported for each in self._contrasts)
         if undecided:
             sentences.append(f"They cannot tell the policies apart in {', '.join(undecided)}.")
+            sentences.append("The same command with a larger --trials adds to them.")
         if 0 < supported < len(self._contrasts) and len(self._places) > 2:
             sentences.append("A pair that is not named may differ by chance.")
         count = f"{supported or 'no'} difference{'s' * (supported > 1)}"
