@@ -68,7 +68,7 @@ def test_a_rig_that_was_never_set_up_is_neither_driven_nor_changed(tmp_path, lay
     ):
         assert run.finish() == 2
     (error,) = run.lines
-    assert "setup --rig" in error
+    assert "Pass --rig FILE" in error and "setup --rig" in error
     world = live.world
     assert not (world.servo.torque_was_on or world.servo.eeprom_writes or world.imu.console.writes)
 

@@ -163,4 +163,5 @@ def test_missing_ports_fail_and_missing_priority_is_advice(tmp_path, monkeypatch
     text = capsys.readouterr().out
     assert "advice  real-time priority" in text
     assert "rtprio 40" in text
+    assert "no rig file is given" in text and "Pass --rig FILE" in text
     assert text.endswith("Failed: servo, IMU.\n")

@@ -131,11 +131,17 @@ def require_set_up(
     *,
     assume_reference: bool,
     how_to_assume: str = "--assume-reference (assume_reference:=true)",
+    how_to_name: str = "--rig FILE (rig:=FILE)",
 ) -> None:
     """Before any port is opened: connecting writes lasting settings, and a wrong sign runs away."""
     if not (rig.calibrated or assume_reference):
         setup = command_line("setup", "--rig", rig_path or "rig.yaml")
+        problem = "This rig was never set up, so nothing was moved or changed. Run"
+        if not rig_path:
+            problem = (
+                f"No rig file is given, so nothing was moved or changed. Pass {how_to_name}. "
+                "If the rig was never set up, run"
+            )
         raise RipError(
-            f"This rig was never set up, so nothing was moved or changed. Run {setup}; or if it is "
-            f"built as the reference rig, pass {how_to_assume}."
+            f"{problem} {setup}; or if it is built as the reference rig, pass {how_to_assume}."
         )

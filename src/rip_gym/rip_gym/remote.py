@@ -27,6 +27,7 @@ class RemoteBackend:
                 options.rig_file,
                 assume_reference=options.assume_reference,
                 how_to_assume="assume_reference=True",
+                how_to_name="rig_file",
             )
             try:
                 require_ports(rig.with_ports(run.imu_port, run.motor_port))

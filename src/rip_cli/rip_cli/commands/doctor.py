@@ -32,7 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
     setup = setup_command(arguments.rig, *ports, arguments.encoder)
     checks = []
     for each in itertools.chain(
-        check_computer(), check_rig_file(rig, setup), check_devices(SerialHost(), rig, setup)
+        check_computer(),
+        check_rig_file(rig, arguments.rig, setup),
+        check_devices(SerialHost(), rig, setup),
     ):
         checks.append(each)
         if not arguments.json:

@@ -31,9 +31,11 @@ def setup_command(
     return f"`{command_line(*words)}`"
 
 
-def check_rig_file(rig: Rig, setup: str) -> Iterator[CheckResult]:
-    found = "measured" if rig.calibrated else "not measured, so the reference rig's signs apply"
-    yield judge("rig", found, f"Run {setup}.", advice=not rig.calibrated)
+def check_rig_file(rig: Rig, path: Path | None, setup: str) -> Iterator[CheckResult]:
+    lack = "not measured" if path else "no rig file is given"
+    found = "measured" if rig.calibrated else f"{lack}, so the reference rig's signs apply"
+    fix = f"Run {setup}." if path else f"Pass --rig FILE. If you have none, run {setup}."
+    yield judge("rig", found, fix, advice=not rig.calibrated)
     try:
         rig.mechanics()
     except RipError as error:
