@@ -17,6 +17,7 @@ from recorded_runs import identified_reference_rig
 from rip_cli.identification import Measurement, fit_and_save
 from rip_cli.main import build_parser
 from rip_common.errors import RipError
+from rip_common.identified import Identified
 from rip_common.linear_model import linearize
 from rip_common.rig import Rig
 from rip_common.rig_file import load_rig
@@ -163,6 +164,15 @@ def test_a_rough_or_contrary_fit_replaces_nothing(rig_path, tmp_path, caplog, ow
     identify(recorded(tmp_path, ticks()), "--rig", rig_path)
     assert message in caplog.text
     assert rig_path.read_text() == own()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_fit_once")
+def test_a_recording_that_settles_nothing_is_not_saved(rig_path, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(Identified, "settled_values", {})
+    identify(recorded(tmp_path, mirrored_probe()), "--rig", rig_path)
+    assert "settles no value" in caplog.text and "rip train" not in caplog.text
+    assert rig_path.read_text() == RIG_TEXT
 
 
 @pytest.mark.slow

@@ -194,6 +194,8 @@ def _objection(measurement: Measurement, rig_path: Path, new: Identified) -> str
             f"{rig_path} is unchanged: its values are settled, and these are not. "
             "If the rig has changed, probe it, or delete the section `identified` first."
         )
+    if not (measurement.is_live or new.settled_values):
+        return f"{rig_path} is unchanged: this recording settles no value."
     return None
 
 
