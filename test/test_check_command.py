@@ -174,3 +174,20 @@ def test_when_a_flag_makes_our_own_policy_fall_the_rig_is_not_blamed(check):
     assert status == 1
     assert "with your --contract flags" in text and "another rig" not in text
     assert check("--contract", "rate_hz=50", "--contract", "taps=0,1,2,3")[0] == 0
+
+
+def test_a_controller_faster_than_the_imu_is_told_that_run_will_refuse_it(check, tmp_path):
+    controller, rig = tmp_path / "fast.py", tmp_path / "rig.yaml"
+    controller.write_text(
+        "CONTRACT = {'rate_hz': 1000}\n"
+        "control = lambda s: sum(k * x for k, x in zip((26.3, 3.65, 0.85, 2.0), s))"
+    )
+    rig.write_text("imu: {rate_hz: 1000}")
+    assert "rip run will refuse it while the IMU sends at 500 Hz" in check(controller)[1]
+    assert "refuse" not in check(controller, "--rig", rig)[1]
+
+
+def test_a_reading_that_does_not_exist_is_answered_with_those_that_do(check, tmp_path):
+    (tmp_path / "mine.py").write_text("control = lambda s: s.theta")
+    with pytest.raises(RipError, match="line 1: there is no reading 'theta', only pole_rad, "):
+        check(tmp_path / "mine.py")

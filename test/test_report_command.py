@@ -229,6 +229,19 @@ def test_a_run_under_the_user_s_own_node_has_no_finding(rip_report, tmp_path):
     assert rip_report(saved(tmp_path, ticks), "--out", tmp_path / "page.html")["findings"] == []
 
 
+@pytest.mark.parametrize(("trip_ms", "words"), [(1.0, "the cable"), (2.5, "a lower rate")])
+def test_lost_replies_are_blamed_on_the_rate_if_a_reply_outlasts_a_step(
+    rip_report, tmp_path, trip_ms, words
+):
+    counts = [
+        {"replies": 450 * n, "replies_lost": 50 * n, "round_trip_ms": trip_ms} for n in range(5)
+    ]
+    reports = [Diagnostic(n, "/servo", 0, "OK", each) for n, each in enumerate(counts)]
+    write_recording(tmp_path, balancing_ticks(100), [], RunInfo(), reports)
+    (finding,) = rip_report(tmp_path)["findings"]
+    assert finding["kind"] == "lost_replies" and words in finding["next_step"]
+
+
 def test_a_warning_that_no_finding_covers_is_passed_on(rip_report, tmp_path):
     warning = Diagnostic(0.1, "/servo", 1, "Something is amiss.", {"temperature_c": 50})
     write_recording(tmp_path, balancing_ticks(100), [], RunInfo(), [warning])

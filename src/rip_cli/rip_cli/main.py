@@ -85,6 +85,11 @@ def main() -> None:
     _shorten_waits()
     log_to_stderr()
     with exit_on_error(as_json="--json" in sys.argv):
-        arguments = build_parser()[0].parse_args(sys.argv[1:] or ["--help"])
+        parser, commands = build_parser()
+        arguments, unknown = parser.parse_known_args(sys.argv[1:] or ["--help"])
+        if unknown:  # parse_args would show rip's usage, and not the command's
+            commands.choices[arguments.command].error(
+                f"unrecognized arguments: {' '.join(unknown)}"
+            )
         extras.require(*arguments.extras(arguments), needed_by=f"rip {arguments.command}")
         sys.exit(arguments.run(arguments))

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.machinery
 import importlib.util
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -28,6 +29,8 @@ class OnnxFile:
 
 
 def read_onnx(path: Path) -> OnnxFile:
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises in a closed folder)
+        raise RipError(f"{path} is a folder. Give the .onnx file, such as exported/policy.onnx.")
     data = _read(path, "the policy")
     if data.startswith(_ZIP_OR_PICKLE):
         raise RipError(

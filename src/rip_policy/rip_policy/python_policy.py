@@ -179,6 +179,8 @@ class PythonPolicy(Policy):
             what = f"{type(error).__name__}: {error}"[:300].rstrip(".: ")
             if isinstance(error, OverdueError):
                 what = f"it had not returned after {self._limit_s:g} s"
+            elif isinstance(error, AttributeError) and isinstance(error.obj, Readings):
+                what = f"there is no reading '{error.name}', only {', '.join(Readings._fields)}"
             self._note_problem(lines[-1:] or self._return_lines(), what)
             return math.nan
 

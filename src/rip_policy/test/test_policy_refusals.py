@@ -51,6 +51,12 @@ def test_files_that_are_not_onnx(content, message, path, refused):
     refused(message)
 
 
+def test_the_folder_of_an_export(path, refused):
+    path.unlink()
+    path.mkdir()
+    refused("is a folder. Give the .onnx file")
+
+
 def test_a_torch_archive(path, refused):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("model_150/data.pkl", b"")

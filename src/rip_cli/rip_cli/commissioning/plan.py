@@ -123,7 +123,7 @@ def carry_out(
     rig, permit = plan.rig, Permit(host, stop_requested)
     imu, servo = make_imu(permit, rig.imu), DynamixelDriver(permit, rig.motor)
     try:
-        log.info("[2/5] Bringing both to 500 Hz.")
+        log.info("[2/5] Configuring both.")
         with closing(permit.open(servo.path, plan.servo.baud, servo.label)) as port:
             prepare_servo(permit, port, plan.servo, rig.motor.baud, permit.require)
         sensor_id = None

@@ -54,7 +54,7 @@ def _check_link(bus: Bus, setup: str) -> Iterator[CheckResult]:
     fix = f"Run `{INSTALL_RULES}`, and plug the U2D2 straight into the computer."
     yield judge(
         "servo round trip",
-        f"{trip_s * 1000:.1f} ms, and a tick is {period_s * 1000:g} ms",
+        f"{trip_s * 1000:.1f} ms, and {1 / period_s:g} Hz allows {period_s * 1000:g} ms",
         f"Run {setup}, which raises the baud rate." if bus.port.baud < LEAST_FAST_BAUD else fix,
         failed=trip_s > LONGEST_ROUND_TRIP_PERIODS * period_s,
         advice=trip_s > period_s,

@@ -18,7 +18,7 @@ def verdict(result: Assessment) -> str:
     outcome, shortfall = result.outcome, _shortfall_text(result)
     if result.reach.is_hopeless and outcome and not (outcome.balanced or outcome.problem):
         return f"It does not balance. {shortfall}"
-    return "\n".join(filter(None, [_verdict_on_policy(result), shortfall]))
+    return "\n".join(filter(None, [_verdict_on_policy(result), shortfall, _rate_text(result)]))
 
 
 def out_text(result: Assessment, path: Path, asked: Path) -> str:
@@ -123,6 +123,16 @@ def _shortfall_text(result: Assessment) -> str:
     return (
         f"The {name} is {degree}{reach.shortfall} for this pole: no policy will recover from more "
         f"than about {math.degrees(reach.tilt_rad):.1f}°. Try {remedy}."
+    )
+
+
+def _rate_text(result: Assessment) -> str:
+    imu, rate_hz = result.rig.imu, result.contract.rate_hz
+    if imu.is_quadrature or imu.has_users_driver or rate_hz <= imu.rate_hz:
+        return ""
+    return (
+        f"rip run will refuse it while the IMU sends at {imu.rate_hz:g} Hz, which is slower than "
+        "the policy. See imu.rate_hz in the rig file."
     )
 
 

@@ -79,11 +79,14 @@ def lost_replies(run: Analysis) -> Finding | None:
     shares = (lost / np.maximum(came + lost, 1))[came > lost]
     if len(shares) < 3 or np.median(shares) <= _LOST_SHARE:
         return None
-    return Finding(
-        "Packets are lost on the servo's bus",
-        f"In a usual second, {np.median(shares):.0%} of the requests got no reply.",
-        "Check the cable and its plugs, and that the adapter and the supply share a ground.",
-    )
+    evidence = f"In a usual second, {np.median(shares):.0%} of the requests got no reply."
+    step = "Check the cable and its plugs, and that the adapter and the supply share a ground."
+    _, trips_ms = reported(run, "round_trip_ms")
+    period_ms = run.recording.contract.period_s * 1e3
+    if trips_ms.size and (trip_ms := np.median(trips_ms)) > period_ms:
+        evidence += f" A reply takes {trip_ms:.1f} ms, and the policy's step is {period_ms:g} ms."
+        step = "The bus is too slow for that rate: run rip doctor, or a policy of a lower rate."
+    return Finding("Packets are lost on the servo's bus", evidence, step)
 
 
 def low_voltage(run: Analysis) -> Finding | None:
