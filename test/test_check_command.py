@@ -191,3 +191,9 @@ def test_a_reading_that_does_not_exist_is_answered_with_those_that_do(check, tmp
     (tmp_path / "mine.py").write_text("control = lambda s: s.theta")
     with pytest.raises(RipError, match="line 1: there is no reading 'theta', only pole_rad, "):
         check(tmp_path / "mine.py")
+
+
+def test_a_flag_of_another_command_is_answered_with_this_one_s_usage():
+    words = [sys.executable, "-m", "rip_cli", "check", "--policy", "mine.py"]
+    asked = subprocess.run(words, capture_output=True, text=True)
+    assert asked.returncode == 2 and asked.stderr.startswith("usage: rip check")
