@@ -54,7 +54,7 @@ class Disturbance:
 class Scoring:
     """The loss that training minimises, from catches of the kind that it trains on.
 
-    Half have added delay, so that a sharper policy does not win by spending its delay margin.
+    Half have added delay, which limits how much delay margin a sharper policy can spend.
     """
 
     def __init__(self, rig: Rig) -> None:

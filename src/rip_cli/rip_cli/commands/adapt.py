@@ -95,6 +95,7 @@ def _in_words(result: "Adaptation", path: Path) -> str:
             return (
                 f"Adapted, by {effort}: {offset_in_words(after.offset)}.\n"
                 f"In fresh trials {costs}{falls}. Wrote {path}. "
+                "It may stand less added delay than before, which rip check measures.\n"
                 f"Next: {command_line('run', '--rig', path, '--swing-up')}"
             )
         case "nothing_to_gain" if result.was_hurried:
