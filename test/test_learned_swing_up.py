@@ -35,7 +35,7 @@ def joined(tmp_path_factory):
 
 
 def law(vector, reading, state, rig=WITH_STOPS):
-    return pmtg.step(pmtg.PmtgWeights.of(vector), pmtg.Scales.of(rig), reading, state, 0.002)[0]
+    return pmtg.step(pmtg.LawWeights.of(vector), pmtg.Scales.of(rig), reading, state, 0.002)[0]
 
 
 def test_with_no_weights_the_generator_rocks_the_arm_at_the_poles_frequency():

@@ -43,7 +43,7 @@ FLOATS = SimpleNamespace(
 )
 
 
-class PmtgWeights(NamedTuple):
+class LawWeights(NamedTuple):
     """The network. A mirrored swing flips the odd features and the correction, and nothing else."""
 
     even: Value
@@ -54,7 +54,7 @@ class PmtgWeights(NamedTuple):
     direct_correction: Value
 
     @classmethod
-    def of(cls, vector: Value) -> "PmtgWeights":
+    def of(cls, vector: Value) -> "LawWeights":
         """From `PARAMETERS` numbers along the first axis."""
         matrices, start = [], 0
         for rows, columns in _SHAPES:
@@ -150,7 +150,7 @@ class Generator(NamedTuple):
 
 
 def step(
-    weights: PmtgWeights,
+    weights: LawWeights,
     scales: Scales,
     reading: Reading,
     state: Generator,

@@ -34,7 +34,7 @@ class SwingUp:
     """A `Manoeuvre`, good for one attempt."""
 
     def __init__(self, rig: Rig, handedness: Handedness) -> None:
-        self._weights = pmtg.PmtgWeights.of(shipped_vector())
+        self._weights = pmtg.LawWeights.of(shipped_vector())
         self._scales, self._braking = pmtg.Scales.of(rig), Braking.of(rig)
         self._most_rad_s = min(rig.servo_model.top_speed_rad_s, FASTEST_RAD_S)
         self._has_encoder = rig.imu.resolution_rad is not None

@@ -75,7 +75,7 @@ def _swinging(
         room_rad - arm_rad,
     )
     after, to_catch = pmtg.step(
-        pmtg.PmtgWeights.of(vector),
+        pmtg.LawWeights.of(vector),
         scales,
         reading,
         pmtg.Generator(*generator),

@@ -61,7 +61,7 @@ class _State(NamedTuple):
 @partial(jax.jit, static_argnames="seconds")
 def roll_out(vectors: Value, cases: Case, seconds: float = EPISODE_S) -> SwingUpOutcome:
     """`vectors` is [parameter, set], and each of the results [case, set]."""
-    weights = pmtg.PmtgWeights.of(vectors[:, None])
+    weights = pmtg.LawWeights.of(vectors[:, None])
     case: Case = jax.tree.map(lambda leaf: leaf[:, None], cases)
     zero = jnp.zeros((len(cases.low_rad), vectors.shape[1]))
     start = Motion(*(each + zero for each in case.start))
@@ -82,7 +82,7 @@ def roll_out(vectors: Value, cases: Case, seconds: float = EPISODE_S) -> SwingUp
     return SwingUpOutcome(cost_s + jnp.isinf(caught_s) * failure_s, caught_s)
 
 
-def _step(weights: pmtg.PmtgWeights, case: Case, state: _State, time_s: Value) -> _State:
+def _step(weights: pmtg.LawWeights, case: Case, state: _State, time_s: Value) -> _State:
     motion, scales = state.motion, case.scales
     poles_rad = (motion.pole_rad, *state.poles_rad)
     rates_rad_s = (motion.pole_rate_rad_s, *state.rates_rad_s)

@@ -9,7 +9,7 @@ import optax
 from numpy.typing import NDArray
 from scipy.linalg import hadamard
 
-from rip_control.motions.pmtg import PARAMETERS, PmtgWeights
+from rip_control.motions.pmtg import PARAMETERS, LawWeights
 from rip_lab.swing_up.cases import Case
 from rip_lab.swing_up.rollout import roll_out
 
@@ -68,6 +68,6 @@ class Search(NamedTuple):
 def initial_vector(random: np.random.Generator) -> Vector:
     """With readouts of zero: the bare generator, at the pole's natural frequency."""
     vector = np.zeros(PARAMETERS, np.float32)
-    for matrix in PmtgWeights.of(vector)[:2]:
+    for matrix in LawWeights.of(vector)[:2]:
         matrix[:] = random.normal(0, 0.4, matrix.shape)
     return vector
