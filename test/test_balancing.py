@@ -90,7 +90,7 @@ def test_swing_up_does_not_spin_the_arm_after_a_pole_that_is_held(wobble_rad, mo
     for time_s in np.arange(0, 6, 0.01):
         pole = PoleSample(0.4 + wobble_rad * math.sin(20 * time_s), 0.0, time_s, time_s)
         speed_rad_s = swing_up(time_s, pole, ArmSample(arm_rad, time_s))
-        assert abs(speed_rad_s) < 7.51
+        assert abs(speed_rad_s) < Rig().top_speed_rad_s
         arm_rad += 0.01 * speed_rad_s
         assert abs(arm_rad) < most_turns * math.tau + 0.08
 

@@ -50,7 +50,7 @@ def test_a_pole_whose_hinge_sticks_is_held_calmly_and_still_tipped():
     with lockstep_rig(mechanics=replace(pole, pole_friction_nm=0.02 * weight_nm)) as rig:
         reset = Reset(Rig())
         reset.stand(rig.loop)
-        run_for(rig.loop, 2.0)
+        run_for(rig.loop, 4.7 - rig.world.time_s)  # the friction is learned from the first swing on
         assert abs(run_for(rig.loop, 1.5)["pole_rad"]).max() < math.radians(2.5)
         assert reset.topple(rig.loop, 0.05) > 0.04
         assert abs(rig.world.plant.pole_rad) < 0.15

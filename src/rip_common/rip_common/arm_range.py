@@ -64,6 +64,13 @@ def mechanical_lag_s(rig: Rig) -> float:
     return inertia_kg_m2 * servo.top_speed_rad_s / servo.stall_torque_nm
 
 
+def give_rad(rig: Rig) -> float:
+    """The velocity loop's integral holds the arm like a spring: the pole's weight over its rate."""
+    servo, mechanics = rig.servo_model, rig.mechanics()
+    stiffness_nm_rad = servo.stall_torque_nm / (rig.servo_lag_s * servo.top_speed_rad_s)
+    return mechanics.pole_inertia_kg_m2 * mechanics.natural_frequency_rad_s**2 / stiffness_nm_rad
+
+
 def _urdf_range_rad(rig: Rig) -> Range:
     if not (rig.urdf and (limits_rad := read_arm_limits(rig.urdf))):
         return UNLIMITED
@@ -98,12 +105,8 @@ class Braking:
         # A heavy load makes the loop overshoot, and a weak motor takes long to stop it.
         stopping_s = loaded_s * min(_BRISK_RAD_S / servo.top_speed_rad_s, 1)
         lag_s = max(loop_s, _LEAST_LAG_S, math.sqrt(2 * loop_s * loaded_s), stopping_s)
-        # The velocity loop's integral holds the arm like a spring, which the pole can stretch.
-        stiffness_nm_rad = servo.stall_torque_nm / (loop_s * servo.top_speed_rad_s)
-        pull_nm = mechanics.coupling * mechanics.pole_inertia_kg_m2 * _PEAK_PULL
-        pull_nm *= mechanics.natural_frequency_rad_s**2
         horizon_s = _LAG_ALLOWANCE * lag_s + servo.delay_s + _LINK_S
-        return cls(horizon_s, _LEAST_MARGIN_RAD + pull_nm / stiffness_nm_rad)
+        return cls(horizon_s, _LEAST_MARGIN_RAD + _PEAK_PULL * mechanics.coupling * give_rad(rig))
 
     def rests_within_rad(self, range_rad: Range) -> Range:
         return inner_range_rad(range_rad, min(self.margin_rad, (range_rad[1] - range_rad[0]) / 4))

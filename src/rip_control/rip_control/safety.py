@@ -11,9 +11,9 @@ from rip_common.faults import Code, Fault
 from rip_common.request_queue import EXPIRY_S
 from rip_common.rig import Rig, SafetyConfig
 from rip_common.signals import PoleSample, shortest_angle
+from rip_common.swing_scales import Scales
 from rip_common.timing import Silence
 from rip_control.encoder_rules import EncoderRules
-from rip_control.motions.pmtg import Scales
 
 FELL = Fault(Code.FELL, "The pole fell.")
 FELL_AT_LIMIT = Fault(Code.FELL, "The pole fell, as the arm ran out of travel.")

@@ -3,9 +3,8 @@
 The generator rocks the arm as a sinusoid. A small network sets its amplitude, frequency and phase,
 and adds a correction. It is written once, for the robot's floats, the twin's arrays and ONNX.
 
-Time is in units of one over the pole's natural frequency, so one set of weights suits any rig.
-An arm's speed is given as its push: the rate that the pole would gain if the arm stopped dead.
-The pole's momentum is the rate that it would then have.
+Units are those of `rip_common.swing_scales`. The pole's momentum is the rate that it would have if
+the arm stopped dead.
 """
 
 import math
@@ -14,20 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rip_common.arm_range import Range, inner_range_rad, mechanical_lag_s
-from rip_common.rig import Rig
+from rip_common.arm_range import Braking
+from rip_common.swing_scales import Scales
 from rip_common.velocity_pi import Value, clip_float
 
-ARM_RATE_FILTER_S = 0.019  # as in a policy's observation
-
-_TOP_SPEED_SHARE = 0.96
-_MOST_PUSH, _MOST_SPEED = 1.3, 1.5  # more only throws the pole outward
-_LINK_DELAY_S = 0.004
-_CATCH_RAD, _CATCH_MISS_RAD, _CATCH_MISS_SHARE = 0.25, 0.1, 0.2
-_CATCH_PUSH, _CATCH_PUSH_SHARE = 0.3, 0.4
-_ROOM, _LEAST_ROOM_RAD = 2.2, 1.5  # either way: a time at top speed, and an angle
-_SOFT_RINGING, _STIFFENING = 0.3, 8.0
-_LOSS_RATE = 1.2
+_LOSS_RATE, _LOSS_RATE_PER_GIVE = 1.2, 7.2
+_UNREST = 2.0
+_LATER_BRAKING = 6.0
 _EVEN, _ODD, _HIDDEN = 15, 9, 7
 
 FLOATS = SimpleNamespace(
@@ -35,6 +27,7 @@ FLOATS = SimpleNamespace(
     | {
         "clip": clip_float,
         "maximum": max,
+        "minimum": min,
         "stack": np.array,
         "dot": np.dot,
         "tanh_all": np.tanh,
@@ -52,6 +45,7 @@ class LawWeights(NamedTuple):
     direct_modulation: Value
     correction: Value
     direct_correction: Value
+    speed_loop: Value  # how far its gains are from where learning starts
 
     @classmethod
     def of(cls, vector: Value) -> "LawWeights":
@@ -64,70 +58,11 @@ class LawWeights(NamedTuple):
         return cls(*matrices)
 
 
-_SHAPES = (_HIDDEN, _EVEN), (_HIDDEN, _ODD), (3, _HIDDEN), (3, _EVEN), (1, _HIDDEN), (1, _ODD)
+_SHAPES = (
+    *((_HIDDEN, _EVEN), (_HIDDEN, _ODD), (3, _HIDDEN), (3, _EVEN), (1, _HIDDEN), (1, _ODD)),
+    (1, 6),
+)
 PARAMETERS = sum(rows * columns for rows, columns in _SHAPES)
-
-
-class Scales(NamedTuple):
-    """All that the law is told of a rig."""
-
-    frequency_rad_s: Value
-    coupling: Value
-    damping: Value
-    top_push: Value
-    top_goal_rad_s: Value  # the goal that gives it
-    lag: Value  # of the servo's velocity loop
-    inertia: Value  # the time that the stall torque needs to give the top push
-    ringing: Value  # one over the frequency at which the loaded velocity loop rings
-    delay: Value  # from the pole's reading to the servo's answer
-    rate_lead: Value  # how far the filtered arm rate has yet to go toward the goal, as a share
-    stiffening: Value  # feedback on the arm's speed, for a servo whose own loop is soft
-    catch_cosine: Value
-    catch_miss_rad: Value
-    catch_push: Value  # a policy starts with no history, and so takes the arm to be still
-
-    @classmethod
-    def of(cls, rig: Rig) -> "Scales":
-        mechanics, servo, loaded_s = rig.mechanics(), rig.servo_model, mechanical_lag_s(rig)
-        frequency, coupling = mechanics.natural_frequency_rad_s, mechanics.coupling
-        goal_rad_s = min(
-            _TOP_SPEED_SHARE * servo.top_speed_rad_s,
-            rig.safety.speed_cap_rad_s,
-            frequency * min(_MOST_PUSH / coupling, _MOST_SPEED),
-        )
-        push = goal_rad_s * min(servo.gain, 1) * coupling / frequency
-        spin_up_s = loaded_s * goal_rad_s / servo.top_speed_rad_s
-        lag_s = math.hypot(rig.servo_lag_s, spin_up_s / 2)
-        ringing = math.tanh(math.sqrt(rig.servo_lag_s * loaded_s) * frequency)
-        delay_s = rig.imu_delay_s + servo.delay_s + _LINK_DELAY_S
-        catch_rad = min(_CATCH_RAD, push, math.radians(rig.safety.fall_angle_deg - 5))
-        return cls(
-            frequency,
-            coupling,
-            mechanics.viscous_friction_per_s / frequency,
-            push,
-            goal_rad_s / max(servo.gain, 1),
-            lag_s * frequency,
-            math.tanh(spin_up_s * frequency),
-            ringing,
-            delay_s * frequency,
-            (ARM_RATE_FILTER_S - rig.imu_delay_s) / (ARM_RATE_FILTER_S + lag_s + delay_s),
-            _STIFFENING * max(ringing - _SOFT_RINGING, 0),
-            math.cos(catch_rad),
-            min(_CATCH_MISS_RAD, _CATCH_MISS_SHARE * push),
-            min(_CATCH_PUSH, _CATCH_PUSH_SHARE * push),
-        )
-
-    def goal_rad_s(self, action: Value, arm_rate_rad_s: Value) -> Value:
-        """For the servo."""
-        wanted_rad_s = action * self.top_goal_rad_s
-        return wanted_rad_s + self.stiffening * (wanted_rad_s - arm_rate_rad_s)
-
-    def pumping_range_rad(self, range_rad: Range, arm_rad: float) -> Range:
-        """As much of the range as is of any use, about where the arm starts."""
-        room_rad = max(_ROOM * self.top_push / self.coupling, _LEAST_ROOM_RAD)
-        middle_rad = clip_float(arm_rad, *inner_range_rad(range_rad, room_rad))
-        return max(range_rad[0], middle_rad - room_rad), min(range_rad[1], middle_rad + room_rad)
 
 
 class Reading(NamedTuple):
@@ -137,16 +72,33 @@ class Reading(NamedTuple):
     cos_pole: Value
     pole_rate_rad_s: Value
     arm_rate_rad_s: Value  # filtered
-    room_below_rad: Value
+    room_below_rad: Value  # to the ends of the pumping range
     room_above_rad: Value
+    travel_below_rad: Value  # to the ends of the arm's whole range
+    travel_above_rad: Value
+
+
+def rooms_rad(arm_rad: Value, range_rad: tuple[Value, Value]) -> tuple[Value, Value]:
+    """Below and above the arm."""
+    return arm_rad - range_rad[0], range_rad[1] - arm_rad
 
 
 class Generator(NamedTuple):
     """The law's state. It starts at zero."""
 
-    phase_rad: Value
-    action: Value  # the arm's goal, as a share of the top one
-    loss: Value  # to friction that the rig file lacks, as shown by swings that fall short
+    phase_rad: Value = 0.0
+    action: Value = 0.0  # the arm's wanted speed, as a share of the top one
+    loss: Value = 0.0  # to friction that the rig file lacks, as shown by swings that fall short
+    owed_rad: Value = 0.0  # how far the arm has been told to go, and has not yet gone
+
+
+class _Features(NamedTuple):
+    even: list[Value]
+    odd: list[Value]
+    to_catch: Value
+    shortfall: Value  # of energy, near the top
+    surplus: Value  # of energy, from -1 to 1
+    pumping_torque: Value  # the way that a torque mends it
 
 
 def step(
@@ -156,10 +108,14 @@ def step(
     state: Generator,
     step_s: Value,
     xp: Any = FLOATS,
-) -> tuple[Generator, Value]:
-    """The next state, and how far the pole is from being caught: under 0, a policy can have it."""
-    even, odd, to_catch, shortfall = _features(scales, reading, state, xp)
-    even, odd = xp.stack(even), xp.stack(odd)
+) -> tuple[Generator, Value, Value]:
+    """The next state, the servo's goal, and how far off the catch is: under 0, it has come."""
+    overrun, *gains = weights.speed_loop[0]
+    # The servo's integral holds the arm like a spring. Its stretch, beyond what a steady speed
+    # needs, is the torque that speeds the arm up, and is known here with no delay.
+    stretch_rad = state.owed_rad - reading.arm_rate_rad_s * scales.trail_s
+    features = _features(scales, reading, state, stretch_rad * scales.coupling, overrun, xp)
+    even, odd = xp.stack(features.even), xp.stack(features.odd)
     shared, mirrored = xp.dot(weights.even, even), xp.dot(weights.odd, odd)
     one, other = xp.tanh_all(shared + mirrored), xp.tanh_all(shared - mirrored)
     amplitude, frequency, shift_rad = xp.split(
@@ -170,25 +126,79 @@ def step(
     )
     pumping = xp.clip(1 + amplitude, 0.0, 3.0) * xp.cos(state.phase_rad + shift_rad)
     turned_rad = xp.clip(1 + frequency, 0.0, 3.0) * scales.frequency_rad_s * step_s
-    lost = shortfall * (_LOSS_RATE * scales.frequency_rad_s * step_s)
-    loss = xp.clip(state.loss + lost, 0.0, 1.0)
-    action = xp.clip(pumping + correction, -1.0, 1.0)
-    return Generator(state.phase_rad + turned_rad, action, loss), to_catch
+    loss_rate = (_LOSS_RATE + _LOSS_RATE_PER_GIVE * scales.give) * scales.frequency_rad_s
+    state = Generator(
+        state.phase_rad + turned_rad,
+        xp.clip(pumping + correction, -1.0, 1.0),
+        xp.clip(state.loss + features.shortfall * (loss_rate * step_s), 0.0, 1.0),
+        state.owed_rad,
+    )
+    rate_rad_s, stretch_rad_s = reading.arm_rate_rad_s, stretch_rad * scales.frequency_rad_s
+    goal_rad_s = xp.clip(
+        _goal_rad_s(gains, scales, reading, state, features, stretch_rad_s, xp),
+        0 - _fastest(scales, reading.room_below_rad, reading.travel_below_rad, 0 - rate_rad_s, xp),
+        _fastest(scales, reading.room_above_rad, reading.travel_above_rad, rate_rad_s, xp),
+    )
+    # The stretch is slowly forgotten, since the servo's gain and its saturation are not known.
+    owed_rad = state.owed_rad + (goal_rad_s - rate_rad_s - stretch_rad_s) * step_s
+    return state._replace(owed_rad=owed_rad), goal_rad_s, features.to_catch
+
+
+def _goal_rad_s(
+    gains: list[Value],
+    scales: Scales,
+    reading: Reading,
+    state: Generator,
+    features: _Features,
+    stretch_rad_s: Value,
+    xp: Any,
+) -> Value:
+    """A speed loop round the servo's own. On a rigid servo, the goal is just the wanted speed."""
+    stiffening, damping, boost, yielding, effort = gains
+    wanted_rad_s, rate_rad_s = state.action * scales.top_goal_rad_s, reading.arm_rate_rad_s
+    softness, give = scales.softness, scales.give
+    stiffened = (wanted_rad_s - rate_rad_s) * (6 * ((1 + stiffening) * softness) ** 2)
+    damped = stretch_rad_s * (3 * (1 + damping) ** 2 * softness + 2 * give)
+    # A heavy pole whips the arm round as it passes the bottom, and to resist that drains the swing.
+    driven = (
+        wanted_rad_s * (3 + 2 * boost)
+        + features.pumping_torque * (1.35 * scales.frequency_rad_s)
+        + rate_rad_s * (1 - reading.cos_pole) * (2 + 4 * yielding)
+    )
+    stalled = state.loss * xp.maximum(0 - features.surplus, 0.0)
+    urgency = 1 + stalled * (15 * (1 + effort) ** 2 * give)
+    return (wanted_rad_s + stiffened - damped + driven * give) * urgency
+
+
+def _fastest(
+    scales: Scales, room_rad: Value, travel_rad: Value, speed_rad_s: Value, xp: Any
+) -> Value:
+    """The highest goal toward one end.
+
+    A soft servo needs goals far beyond its speed, and there is nothing to hit at the end of the
+    pumping range, so it is braked later for that. It is never braked later for its whole range.
+    """
+    room_rad = xp.minimum(room_rad * (1 + _LATER_BRAKING * scales.softness**2), travel_rad)
+    braking = Braking(scales.horizon_s, 0.0)
+    fastest_rad_s = braking.fastest_rad_s(room_rad, xp.maximum(speed_rad_s, 0.0))
+    return xp.clip(fastest_rad_s, -scales.most_goal_rad_s, scales.most_goal_rad_s)
 
 
 def _features(
-    scales: Scales, reading: Reading, state: Generator, xp: Any
-) -> tuple[list[Value], list[Value], Value, Value]:
-    """The even and the odd ones, how far the catch is, and the energy lacking near the top."""
+    scales: Scales, reading: Reading, state: Generator, stretch: Value, overrun: Value, xp: Any
+) -> _Features:
+    """`overrun` is the share of the servo's `stretch` that the arm will yet go on by."""
     frequency, top, lag = scales.frequency_rad_s, scales.top_push, scales.lag
     sin, cos, rate = reading.sin_pole, reading.cos_pole, reading.pole_rate_rad_s / frequency
     push, goal = reading.arm_rate_rad_s * (scales.coupling / frequency), state.action * top
     push += (goal - push) * scales.rate_lead
     momentum = rate + push * cos
-    coasting = push * lag + goal * scales.delay  # what the arm has yet to do, if told to stop
+    # What the arm has yet to do, if told to stop.
+    coasting = push * lag + goal * scales.delay + stretch * overrun
     half_cos = xp.sqrt(0.501 + cos / 2)
     miss_rad = sin / half_cos + momentum - coasting / (1 + lag)  # the equivalent tilt at rest
-    too_fast = push * push - scales.catch_push**2
+    unrest = stretch * (_UNREST * scales.ringing)  # a wound-up arm is only passing through rest
+    too_fast = push * push + unrest * unrest - scales.catch_push**2
     too_wide = miss_rad * miss_rad - scales.catch_miss_rad**2
     to_catch = xp.maximum(scales.catch_cosine - cos, xp.maximum(too_fast, too_wide))
 
@@ -215,8 +225,9 @@ def _features(
     above = xp.exp(xp.clip((reading.room_above_rad - resting_rad) / -reach_rad, -9.0, 0.0))
     phase_sin, phase_cos = xp.sin(state.phase_rad), xp.cos(state.phase_rad)
     swing = xp.sqrt(sin * sin + momentum * momentum + 0.05)
+    pumping_torque = 3 * (scales.ringing + scales.give) * surplus * momentum * cos
     even = [
-        *(1.0, top, lag, top_speed, scales.inertia, scales.ringing),
+        *(1.0, top, lag, top_speed, 2 * scales.give, scales.ringing),
         2 * surplus * top_speed * top_speed * sin * cos * momentum,  # the centrifugal leverage
         *(cos, near, surplus, energy / 2, near * steering * steering, above + below),
         (momentum * phase_cos - sin * phase_sin) / swing,
@@ -224,7 +235,7 @@ def _features(
     ]
     odd = [
         *(sin, momentum / 2, push / top, phase_sin, phase_cos),
-        3 * scales.ringing * surplus * momentum * cos,  # how a torque pumps
+        pumping_torque,
         *(2 * xp.tanh(2 * surplus * leverage), 4 * near * steering, 2 * (above - below)),
     ]
-    return even, odd, to_catch, near * shortfall
+    return _Features(even, odd, to_catch, near * shortfall, surplus, pumping_torque)

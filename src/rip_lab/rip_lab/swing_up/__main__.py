@@ -7,6 +7,8 @@ from pathlib import Path
 
 from rip_lab.twin.threads import use_one_thread
 
+_SOFT_EPISODE_S = 4.0  # long enough to show a swing that has stalled
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -20,18 +22,27 @@ def main() -> None:
     from tqdm import tqdm
 
     from rip_common.files import write_atomically
+    from rip_common.swing_scales import Regime
     from rip_lab.swing_up.cases import any_rig_case, stacked
     from rip_lab.swing_up.search import Search, initial_vector
 
     rng, generator = random.Random(arguments.seed), np.random.default_rng(arguments.seed)
-    search = Search(arguments.iterations)
-    cases = stacked(
-        [any_rig_case(rng) for _ in range(search.iterations * search.cases_per_iteration)]
+    # From nothing, a soft servo seldom catches the pole, and so would have little to learn from.
+    stages: dict[Regime, Search] = {
+        "stiff": Search(arguments.iterations),
+        "soft": Search(arguments.iterations, episode_s=_SOFT_EPISODE_S),
+    }
+    vector, weights = initial_vector(generator), {}
+    for regime, search in stages.items():
+        count = search.iterations * search.cases_per_iteration
+        cases = stacked([any_rig_case(rng, regime) for _ in range(count)])
+        steps = search.steps(vector, cases, generator)
+        *_, vector = tqdm(steps, regime, total=search.iterations, disable=None)
+        weights[regime] = [round(float(each), 5) for each in vector]
+    rollouts = sum(search.rollouts for search in stages.values())
+    text = json.dumps(
+        {"version": 2, "seed": arguments.seed, "rollouts": rollouts, "weights": weights}
     )
-    steps = search.steps(initial_vector(generator), cases, generator)
-    *_, vector = tqdm(steps, total=search.iterations, disable=None)
-    values = {"version": 1, "seed": arguments.seed, "rollouts": search.rollouts}
-    text = json.dumps(values | {"weights": [round(float(each), 5) for each in vector]})
     write_atomically(arguments.out, f"{text}\n".encode())
 
 

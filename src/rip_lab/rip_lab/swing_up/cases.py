@@ -14,7 +14,7 @@ from rip_common.identified import Measured
 from rip_common.mechanics import Mechanics
 from rip_common.rig import Rig
 from rip_common.servo_model import SERVO_SPECS
-from rip_control.motions.pmtg import Scales
+from rip_common.swing_scales import Regime, Scales, regime_of
 from rip_lab.training.population import random_mechanics
 from rip_lab.twin.physics import Motion, Physics, ServoParameters, Value
 
@@ -22,7 +22,6 @@ STEP_S = 0.01  # of the law in training. On the robot it takes every sample
 DELAY_STEPS = 4
 
 _POLE_M, _ARM_M = (0.07, 0.6), (0.05, 0.28)
-_MODELS = [*SERVO_SPECS, *["XL330-M077"] * 3, "XL330-M288"]  # the softest are the hardest
 _LONGEST_DELAY_S = 0.02
 _LATEST, _WEAKEST_PUSH = 1.5, 0.1  # beyond these, nothing balances the pole
 
@@ -33,9 +32,8 @@ class Case(NamedTuple):
     scales: Scales
     physics: Physics
     start: Motion
-    low_rad: Value  # where the arm is braked to rest
-    high_rad: Value
-    horizon_s: Value
+    pumping_rad: tuple[Value, Value]
+    travel_rad: tuple[Value, Value]  # where the arm is braked to rest
     total_lag: Value  # the true lag and delays, in the pole's time constants
     action_delay_s: Value
     pole_delay_s: Value
@@ -48,18 +46,22 @@ def stacked(cases: Sequence[Case]) -> Case:
     return batch
 
 
-def any_rig_case(rng: random.Random) -> Case:
+def any_rig_case(rng: random.Random, regime: Regime = "stiff") -> Case:
     """The reference rig, or any other straight after set-up; with end stops or without."""
     while True:
-        is_reference = rng.random() < 0.35
+        is_reference = regime == "stiff" and rng.random() < 0.35
         mechanics = Rig().mechanics() if is_reference else random_mechanics(rng, _POLE_M, _ARM_M)
         frequency_rad_s, coupling = mechanics.natural_frequency_rad_s, mechanics.coupling
+        has_stops = rng.random() < (0.3 if regime == "stiff" else 0.1)
         settings = {
             "measured": Measured(natural_frequency_rad_s=frequency_rad_s, coupling=coupling),
-            "motor": {} if is_reference else {"model": rng.choice(_MODELS)},
-            "safety": {"max_turns": rng.choice((0.25, 0.25, 0.375))} if rng.random() < 0.3 else {},
+            "motor": {} if is_reference else {"model": rng.choice([*SERVO_SPECS])},
+            "safety": {"max_turns": rng.choice((0.25, 0.25, 0.375))} if has_stops else {},
         }
-        case = case_on(Rig.model_validate(settings), rng, mechanics, is_near=is_reference)
+        rig = Rig.model_validate(settings)
+        if regime_of(rig) != regime:
+            continue
+        case = case_on(rig, rng, mechanics, is_near=is_reference)
         torque_nm = case.physics.servo.stall_torque_nm - case.physics.servo.dry_friction_nm
         acceleration = torque_nm / case.physics.arm_inertia_kg_m2 * coupling / frequency_rad_s**2
         if case.total_lag < _LATEST and min(case.scales.top_push, acceleration / 3) > _WEAKEST_PUSH:
@@ -95,9 +97,8 @@ def case_on(
 
     range_rad = braking.rests_within_rad(arm_range_rad(rig))
     arm_rad = draw(*range_rad) if has_end_stops(rig) and rng.random() < 0.6 else 0.0
-    low_rad, high_rad = scales.pumping_range_rad(range_rad, arm_rad)
     # Episodes are short, so a weak rig mostly starts with part of its swing.
-    least_rate = max(2 - 3.5 * scales.top_push, 0)
+    least_rate = max(2 - 3.5 * scales.top_push * (1 - scales.give), 0)
     rate = rng.choice((draw(0, 0.15), draw(0, 0.15), draw(0, 2.3)))
     if least_rate > 0 and rng.random() < 0.8:
         rate = draw(least_rate, 2.0)
@@ -109,9 +110,8 @@ def case_on(
         scales,
         Physics.of(mechanics, ServoParameters.of(servo, *rig.motor.gains.values())),
         Motion(pole_rad, rate_rad_s, arm_rad, 0.0),
-        low_rad,
-        high_rad,
-        braking.horizon_s,
+        scales.pumping_range_rad(range_rad, arm_rad),
+        range_rad,
         lag_s * scales.frequency_rad_s,
         action_delay_s,
         pole_delay_s,

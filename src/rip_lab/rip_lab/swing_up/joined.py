@@ -12,6 +12,7 @@ from onnx import helper
 
 from rip_common.arm_range import UNLIMITED, Braking, arm_range_rad
 from rip_common.rig import Rig
+from rip_common.swing_scales import Scales
 from rip_control.motions import pmtg
 from rip_lab.swing_up.tracing import Traced, Tracer
 from rip_policy.contract import Contract
@@ -54,7 +55,7 @@ def _balancing(network: onnx.GraphProto) -> onnx.GraphProto:
 def _swinging(
     inputs: str, memory: str, vector: Any, rig: Rig, contract: Contract
 ) -> onnx.GraphProto:
-    xp, scales = Tracer("swinging"), pmtg.Scales.of(rig)
+    xp, scales = Tracer("swinging"), Scales.of(rig)
 
     def term(name: str) -> Traced:
         column = _column(contract, name)
@@ -65,16 +66,17 @@ def _swinging(
     arm_rad += term("sin_arm") * xp.cos(arm_rad) - term("cos_arm") * xp.sin(arm_rad)
     low_rad, high_rad = Braking.of(rig).rests_within_rad(arm_range_rad(rig))
     # Between end stops, the arm is measured from midway.
-    room_rad = min((high_rad - low_rad) / 2, scales.pumping_range_rad(UNLIMITED, 0.0)[1])
+    travel_rad = (high_rad - low_rad) / 2
+    room_rad = min(travel_rad, scales.pumping_range_rad(UNLIMITED, 0.0)[1])
     reading = pmtg.Reading(
         term("sin_pole"),
         term("cos_pole"),
         term("pole_rate"),
         term("arm_rate"),
-        room_rad + arm_rad,
-        room_rad - arm_rad,
+        *pmtg.rooms_rad(arm_rad, (-room_rad, room_rad)),
+        *pmtg.rooms_rad(arm_rad, (-travel_rad, travel_rad)),
     )
-    after, to_catch = pmtg.step(
+    after, goal_rad_s, to_catch = pmtg.step(
         pmtg.LawWeights.of(vector),
         scales,
         reading,
@@ -84,7 +86,7 @@ def _swinging(
     )
     is_swinging = xp.clip(xp.node("Sign", to_catch), 0.0, 1.0)
     state = xp.stack([is_swinging, arm_rad, *after])
-    action = scales.goal_rad_s(after.action, reading.arm_rate_rad_s) / contract.max_speed_rad_s
+    action = goal_rad_s / contract.max_speed_rad_s
     return xp.graph([], [xp.reshaped(action, 1, -1), xp.reshaped(state, 1, -1)])
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rip_common.arm_range import Braking
+from rip_common.swing_scales import ARM_RATE_FILTER_S
 from rip_common.timing import TICK_S
 from rip_control.motions import pmtg
 from rip_lab.swing_up.cases import DELAY_STEPS, STEP_S, Case
@@ -19,7 +19,8 @@ EPISODE_S = 2.6
 
 _FAILURE_S, _ROUGHNESS_S, _ENERGY_WEIGHT = 1.5, 0.015, 0.3
 _MISS_S, _SPEED_S, _CRAMPED_S, _OVERRUN_S = 4.0, 0.5, 1.5, 10.0
-_CATCH_ROOM_RAD = 0.7
+_NEAR_MISS_S = 3.0
+_CATCH_ROOM_RAD, _WORST_CATCH_S = 0.7, 2.5
 
 
 def _dot(matrix: Value, vector: Value) -> Value:
@@ -31,7 +32,7 @@ def _dot(matrix: Value, vector: Value) -> Value:
 _ARRAYS = SimpleNamespace(
     **{
         name: getattr(jnp, name)
-        for name in ("sin", "cos", "exp", "sqrt", "tanh", "clip", "maximum")
+        for name in ("sin", "cos", "exp", "sqrt", "tanh", "clip", "maximum", "minimum")
     },
     stack=lambda values: jnp.stack(jnp.broadcast_arrays(*values)),
     split=list,
@@ -56,6 +57,7 @@ class _State(NamedTuple):
     poles_rad: tuple[Value, ...]
     rates_rad_s: tuple[Value, ...]
     outcome: SwingUpOutcome
+    nearest: Value  # that it has come to a catch
 
 
 @partial(jax.jit, static_argnames="seconds")
@@ -63,22 +65,24 @@ def roll_out(vectors: Value, cases: Case, seconds: float = EPISODE_S) -> SwingUp
     """`vectors` is [parameter, set], and each of the results [case, set]."""
     weights = pmtg.LawWeights.of(vectors[:, None])
     case: Case = jax.tree.map(lambda leaf: leaf[:, None], cases)
-    zero = jnp.zeros((len(cases.low_rad), vectors.shape[1]))
+    zero = jnp.zeros((len(cases.total_lag), vectors.shape[1]))
     start = Motion(*(each + zero for each in case.start))
     state = _State(
         start,
         Drive.cruising(case.physics.servo, zero),
         zero,
-        pmtg.Generator(zero, zero, zero),
+        pmtg.Generator(zero, zero, zero, zero),
         (zero,) * (DELAY_STEPS - 1),
         (start.pole_rad,) * (DELAY_STEPS - 1),
         (start.pole_rate_rad_s,) * (DELAY_STEPS - 1),
         SwingUpOutcome(zero, zero + jnp.inf),
+        zero + jnp.inf,
     )
     times_s = STEP_S * jnp.arange(round(seconds / STEP_S))
     state, _ = jax.lax.scan(lambda *now: (_step(weights, case, *now), None), state, times_s)
     cost_s, caught_s = state.outcome
     failure_s = _FAILURE_S + jnp.tanh(abs(_energy(case, state.motion)) / (4 * case.scales.top_push))
+    failure_s += _NEAR_MISS_S * jnp.sqrt(state.nearest)
     return SwingUpOutcome(cost_s + jnp.isinf(caught_s) * failure_s, caught_s)
 
 
@@ -87,7 +91,7 @@ def _step(weights: pmtg.LawWeights, case: Case, state: _State, time_s: Value) ->
     poles_rad = (motion.pole_rad, *state.poles_rad)
     rates_rad_s = (motion.pole_rate_rad_s, *state.rates_rad_s)
     pole_rad = _delayed(poles_rad, case.pole_delay_s) + case.pole_bias_rad
-    below_rad, above_rad = motion.arm_rad - case.low_rad, case.high_rad - motion.arm_rad
+    below_rad, above_rad = pmtg.rooms_rad(motion.arm_rad, case.pumping_rad)
     reading = pmtg.Reading(
         jnp.sin(pole_rad),
         jnp.cos(pole_rad),
@@ -95,13 +99,10 @@ def _step(weights: pmtg.LawWeights, case: Case, state: _State, time_s: Value) ->
         state.arm_rate_rad_s,
         below_rad,
         above_rad,
+        *pmtg.rooms_rad(motion.arm_rad, case.travel_rad),
     )
-    generator, to_catch = pmtg.step(weights, scales, reading, state.generator, STEP_S, _ARRAYS)
-    fastest, speed_rad_s = Braking(case.horizon_s, 0.0).fastest_rad_s, motion.arm_rate_rad_s
-    goal_rad_s = jnp.clip(
-        scales.goal_rad_s(generator.action, state.arm_rate_rad_s),
-        -fastest(below_rad, jnp.maximum(-speed_rad_s, 0)),
-        fastest(above_rad, jnp.maximum(speed_rad_s, 0)),
+    generator, goal_rad_s, to_catch = pmtg.step(
+        weights, scales, reading, state.generator, STEP_S, _ARRAYS
     )
     goals_rad_s = (goal_rad_s, *state.goals_rad_s)
     # Holding a goal for a step is itself half a step's delay.
@@ -111,7 +112,7 @@ def _step(weights: pmtg.LawWeights, case: Case, state: _State, time_s: Value) ->
         return physics.step(case.physics, *now, goal_rad_s)
 
     after, drive = jax.lax.fori_loop(0, round(STEP_S / TICK_S), tick, (motion, state.drive))
-    weight = -math.expm1(-STEP_S / pmtg.ARM_RATE_FILTER_S)
+    weight = -math.expm1(-STEP_S / ARM_RATE_FILTER_S)
     moved_rad_s = (after.arm_rad - motion.arm_rad) / STEP_S
     arm_rate_rad_s = state.arm_rate_rad_s + weight * (moved_rad_s - state.arm_rate_rad_s)
 
@@ -122,13 +123,14 @@ def _step(weights: pmtg.LawWeights, case: Case, state: _State, time_s: Value) ->
         1 + _ENERGY_WEIGHT * abs(_energy(case, motion)) + _OVERRUN_S * overrun_rad
     )
     running_s += _ROUGHNESS_S * (generator.action - state.generator.action) ** 2
-    added_s = jnp.where(is_caught, _catch_cost_s(case, motion), running_s)
+    added_s = jnp.where(is_caught, _catch_cost_s(case, state), running_s)
     outcome = SwingUpOutcome(
         cost_s + jnp.isinf(caught_s) * added_s,
         jnp.minimum(caught_s, jnp.where(is_caught, time_s, jnp.inf)),
     )
+    nearest = jnp.minimum(state.nearest, jnp.maximum(to_catch, 0))
     lines = goals_rad_s[:-1], poles_rad[:-1], rates_rad_s[:-1]
-    return _State(after, drive, arm_rate_rad_s, generator, *lines, outcome)
+    return _State(after, drive, arm_rate_rad_s, generator, *lines, outcome, nearest)
 
 
 def _delayed(line: tuple[Value, ...], delay_s: Value) -> Value:
@@ -148,14 +150,38 @@ def _energy(case: Case, motion: Motion) -> Value:
     return (rate + _push(case, motion) * cos) ** 2 / 2 + cos - 1
 
 
-def _catch_cost_s(case: Case, motion: Motion) -> Value:
-    """Any policy wants a pole that coasts to the top, on a slow arm that has room both ways."""
+def _catch_cost_s(case: Case, state: _State) -> Value:
+    """Any policy wants a pole that coasts to the top, on a calm arm that has room both ways."""
+    motion, (frequency_rad_s, coupling, _, _) = state.motion, case.physics.pole
     push, top, lag = _push(case, motion), case.scales.top_push, case.total_lag
-    rate = motion.pole_rate_rad_s / case.physics.pole.natural_frequency_rad_s
+    coasting_rad, stretch_rad = _stopping_rad(case, state)
     tilt_rad = motion.pole_rad - math.tau * jnp.round(motion.pole_rad / math.tau)
-    miss_rad = (tilt_rad + rate) * (1 + lag) + push
-    resting_rad = motion.arm_rad + (push * lag + 2 * miss_rad) / case.scales.coupling
-    room_rad = jnp.minimum(resting_rad - case.low_rad, case.high_rad - resting_rad)
-    cost_s = _MISS_S * (miss_rad / top) ** 2 + _SPEED_S * (push / top) ** 2
+    miss_rad = tilt_rad + motion.pole_rate_rad_s / frequency_rad_s + push - coupling * coasting_rad
+    miss_rad *= jnp.exp(lag)
+    resting_rad = motion.arm_rad + (push * lag + 2 * miss_rad) / coupling
+    room_rad = jnp.minimum(*pmtg.rooms_rad(resting_rad, case.pumping_rad))
+    unrest = push**2 + (2 * case.scales.ringing * coupling * stretch_rad) ** 2
+    cost_s = (_MISS_S * miss_rad**2 + _SPEED_S * unrest) * (1 + 3 * case.scales.ringing**2) / top**2
     cost_s += _CRAMPED_S * jnp.maximum(1 - room_rad / _CATCH_ROOM_RAD, 0) ** 2
-    return jnp.minimum(cost_s, _FAILURE_S)
+    return jnp.minimum(cost_s, _WORST_CATCH_S)
+
+
+def _stopping_rad(case: Case, state: _State) -> tuple[Value, Value]:
+    """How far the arm goes on if told to stop, and how far the servo's integral is wound up.
+
+    The first is discounted as the pole feels it: the Laplace transform of the arm's speed, at the
+    pole's natural frequency.
+    """
+    rig, servo, rate_rad_s = case.physics, case.physics.servo, state.motion.arm_rate_rad_s
+    s = rig.pole.natural_frequency_rad_s
+    inertia_kg_m2 = servo.armature_kg_m2 + rig.arm_inertia_kg_m2
+    inertia_kg_m2 -= rig.pole_inertia_kg_m2 * rig.pole.coupling**2
+    integral_duty, _, _ = state.drive.controller
+    torque_nm = servo.stall_torque_nm * integral_duty
+    loop_nm_s_rad = servo.stall_torque_nm * (servo.kp + servo.ki / s)
+    on_its_way_rad = _delayed(state.goals_rad_s, case.action_delay_s / 2) * case.action_delay_s
+    impulse_nm_s = inertia_kg_m2 * rate_rad_s + torque_nm / s + loop_nm_s_rad * on_its_way_rad
+    return (
+        impulse_nm_s / (inertia_kg_m2 * s + servo.damping_nm_s_rad + loop_nm_s_rad),
+        (torque_nm - servo.damping_nm_s_rad * rate_rad_s) / (servo.stall_torque_nm * servo.ki),
+    )

@@ -11,7 +11,7 @@ from scipy.linalg import hadamard
 
 from rip_control.motions.pmtg import PARAMETERS, LawWeights
 from rip_lab.swing_up.cases import Case
-from rip_lab.swing_up.rollout import roll_out
+from rip_lab.swing_up.rollout import EPISODE_S, roll_out
 
 Vector = NDArray[np.float32]
 Directions = Callable[[np.random.Generator], NDArray[np.float64]]
@@ -42,6 +42,7 @@ class Search(NamedTuple):
     perturbation: float = 0.04
     learning_rate: float = 0.04
     directions: Directions = hadamard_directions
+    episode_s: float = EPISODE_S
 
     @property
     def rollouts(self) -> int:
@@ -54,12 +55,13 @@ class Search(NamedTuple):
         )
         state, update = optimiser.init(vector), jax.jit(optimiser.update)
         for iteration in range(self.iterations):
-            chosen = random.choice(len(cases.low_rad), self.cases_per_iteration, replace=False)
+            chosen = random.choice(len(cases.total_lag), self.cases_per_iteration, replace=False)
             batch = jax.tree.map(lambda leaf: leaf[chosen], cases)  # noqa: B023
             directions = self.directions(random).astype(np.float32)
             size = self.perturbation * (1 - iteration / self.iterations / 2)
             tried = vector[:, None] + size * np.hstack([directions, -directions])
-            ahead, behind = np.split(np.mean(roll_out(tried, batch).cost_s, axis=0), 2)
+            costs_s = roll_out(tried, batch, self.episode_s).cost_s
+            ahead, behind = np.split(np.mean(costs_s, axis=0), 2)
             change, state = update(directions @ (ahead - behind) / (2 * size * _COUNT), state)
             vector = vector + np.asarray(change)
             yield vector

@@ -8,6 +8,7 @@ import onnx
 
 from rip_common.errors import RipError
 from rip_common.rig import Rig
+from rip_common.swing_scales import regime_of
 from rip_control.motions.swing_up import shipped_vector
 from rip_lab.page import Plot, Series
 from rip_lab.swing_up.cases import case_on, stacked
@@ -36,7 +37,7 @@ class SwingUpTraining(Training):
         cap_rad_s = min(rig.safety.speed_cap_rad_s, self.contract.max_speed_rad_s)
         safety = rig.safety.model_copy(update={"max_speed_rad_s": cap_rad_s})
         self._capped_rig = rig.model_copy(update={"safety": safety})
-        self._vector = shipped_vector().astype(np.float32)
+        self._vector = shipped_vector(regime_of(rig)).astype(np.float32)
         self._costs_s: list[float] = []
 
     def __len__(self) -> int:

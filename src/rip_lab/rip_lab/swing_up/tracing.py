@@ -29,6 +29,9 @@ class Traced:
     def __truediv__(self, other: Any) -> "Traced":
         return self.graph.node("Div", self, other)
 
+    def __abs__(self) -> "Traced":
+        return self.graph.node("Abs", self)
+
     __radd__, __rmul__ = __add__, __mul__
 
 
@@ -66,10 +69,13 @@ class Tracer:
     tanh_all = tanh
 
     def clip(self, value: Traced, low: Any, high: Any) -> Traced:
-        return self.node("Min", self.maximum(value, low), high)
+        return self.minimum(self.maximum(value, low), high)
 
     def maximum(self, value: Traced, other: Any) -> Traced:
         return self.node("Max", value, other)
+
+    def minimum(self, value: Traced, other: Any) -> Traced:
+        return self.node("Min", value, other)
 
     def stack(self, values: Sequence[Any]) -> Traced:
         return self.node("Concat", *values, size=len(values), axis=0)
