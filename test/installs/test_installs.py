@@ -14,6 +14,9 @@ from pathlib import Path
 
 import pytest
 
+from live_stack import mock_devices
+from rip_common.extras import EXTRAS
+
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
 PYTHON = os.path.realpath(sys.executable)
@@ -44,6 +47,17 @@ def run(*command, cwd, env=None, code=0):
 def assert_balances(*rip, cwd, env=None):
     summary = json.loads(run(*rip, *DEMO, cwd=cwd, env=env).stdout)
     assert (summary["state"], summary["fell"]) == ("balancing", False)
+
+
+def assert_a_robot_balances_with_no_extra(rip, python, *, cwd):
+    """The devices are of this interpreter, which has the simulator."""
+    with mock_devices(cwd, pole="lifted") as live:
+        words = ("run", "--assume-reference", *live.ports, *DEMO[1:])
+        summary = json.loads(run(*rip, *words, cwd=cwd).stdout)
+    assert (summary["state"], summary["fell"]) == ("balancing", False)
+    modules = [module for extra in EXTRAS.values() for module in extra.modules]
+    look = f"import importlib.util as u; print(*filter(u.find_spec, {modules}))"
+    assert not run(python, "-c", look, cwd=cwd).stdout.strip()
 
 
 def make_venv(folder):
@@ -80,6 +94,9 @@ def test_a_wheel_in_a_fresh_environment(repository, folder):
     programs = make_venv(folder / "venv")
     run(programs / "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository, cwd=folder)
     run(programs / "pip", "install", *folder.glob("rip-*.whl"), cwd=folder)
+    assert_a_robot_balances_with_no_extra([programs / "rip"], programs / "python", cwd=folder)
+    assert '".[sim,page]"' in run(programs / "rip", "demo", cwd=folder, code=2).stderr
+    run(programs / "pip", "install", "rip[page,lab]", cwd=folder)  # the one just installed
     assert_balances(programs / "rip", cwd=folder)
     run(programs / "rip", *DEMO, "--lift", "--split", "--record", "bag", cwd=folder)
     run(programs / "rip", "report", "bag", "--out", "report.html", cwd=folder)
@@ -88,18 +105,17 @@ def test_a_wheel_in_a_fresh_environment(repository, folder):
     assert refusal.count("\n") == 1
 
 
-def test_pip_from_git_with_the_train_extra(repository, folder):
+def test_pip_from_git_with_all_extras(repository, folder):
     programs = make_venv(folder / "venv")
-    run(programs / "pip", "install", f"git+{repository.as_uri()}", cwd=folder)
+    run(programs / "pip", "install", f"rip[all] @ git+{repository.as_uri()}", cwd=folder)
     assert_balances(programs / "rip", cwd=folder)
-    run(programs / "pip", "install", "rip[train]", cwd=folder)  # the one just installed
     run(programs / "rip", "train", "--method", "dagger", "--out", "new.onnx", cwd=folder)
 
 
 @pytest.mark.parametrize("options", [[], ["--symlink-install"]], ids=["copied", "symlinked"])
 def test_another_colcon_workspace(repository, folder, options):
     programs, workspace = make_venv(folder / "ros"), folder / "workspace"
-    for group in ("robot", "ros"):
+    for group in ("robot", "ros", "sim", "page"):
         pins = repository / "requirements" / f"{group}.txt"
         install_pins("--python", programs / "python", "-r", pins, cwd=folder)
     run("git", "clone", repository, workspace / "src" / "rip", cwd=folder)
@@ -118,7 +134,7 @@ def test_the_launcher_after_a_killed_set_up_in_a_path_with_a_space(repository, f
     run("git", "clone", repository, checkout, cwd=folder)
     for step in ("Installing the robot packages", "Building with colcon"):
         with subprocess.Popen(
-            [PYTHON, "rip", *DEMO],
+            [PYTHON, "rip", "run"],
             cwd=checkout,
             env=variables(),
             stderr=subprocess.PIPE,
@@ -130,7 +146,10 @@ def test_the_launcher_after_a_killed_set_up_in_a_path_with_a_space(repository, f
                 assert more, said
                 said += more
             os.killpg(first.pid, signal.SIGKILL)
+    (python,) = checkout.glob(".rip/*/venv/bin/python")
+    assert_a_robot_balances_with_no_extra([PYTHON, "rip"], python, cwd=checkout)
     assert_balances(PYTHON, "rip", cwd=checkout)
+    run(PYTHON, "rip", "install", "lab", cwd=checkout)
     nested = run(
         PYTHON, "rip", "exec", "./rip", "exec", "python", "-c", "import rclpy", cwd=checkout
     )
