@@ -113,7 +113,7 @@ def test_the_rigs_cap_holds_for_any_policy_and_for_swing_up(controller):
     ("line", "words"),
     [
         ("return 1 / 0", "line 3: ZeroDivisionError"),
-        ("return s.pole", "line 3: AttributeError"),
+        ("return s.pole", "line 3: there is no reading 'pole'"),
         ("raise SystemExit", "line 3: SystemExit"),
         ("return None", "line 3 or 4: control(s) returned None"),
         ("return float('nan')", "line 3 or 4: control(s) returned nan"),
