@@ -51,8 +51,8 @@ def assert_balances(*rip, cwd, env=None):
 
 def assert_a_robot_balances_with_no_extra(rip, python, *, cwd):
     """The devices are of this interpreter, which has the simulator."""
-    with mock_devices(cwd, pole="lifted") as live:
-        words = ("run", "--assume-reference", *live.ports, *DEMO[1:])
+    with mock_devices(cwd) as live:
+        words = ("run", "--assume-reference", "--swing-up", *live.ports, *DEMO[1:])
         summary = json.loads(run(*rip, *words, cwd=cwd).stdout)
     assert (summary["state"], summary["fell"]) == ("balancing", False)
     modules = [module for extra in EXTRAS.values() for module in extra.modules]
@@ -107,7 +107,7 @@ def test_a_wheel_in_a_fresh_environment(repository, folder):
 
 def test_pip_from_git_with_all_extras(repository, folder):
     programs = make_venv(folder / "venv")
-    run(programs / "pip", "install", f"rip[all] @ git+{repository.as_uri()}", cwd=folder)
+    run(programs / "pip", "install", f"rip[all] @ git+file://localhost{repository}", cwd=folder)
     assert_balances(programs / "rip", cwd=folder)
     run(programs / "rip", "train", "--method", "dagger", "--out", "new.onnx", cwd=folder)
 
