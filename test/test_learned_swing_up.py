@@ -81,6 +81,19 @@ def test_a_pole_that_pushes_its_servo_about_is_swung_up_and_held_after_set_up_al
     assert attempt(policy, World(built.world), built.rig, hold_s=1.5).held
 
 
+def test_set_up_does_not_take_a_soft_servo_that_ignores_a_gentle_sweep_for_blocked():
+    world = random_world(20145)
+    coupling = SetUpRig.of(world).rig.mechanics().coupling
+    assert coupling == pytest.approx(world.mechanics.coupling, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", [20026, 20254])
+def test_a_late_imu_on_a_fast_servo_is_not_taken_for_detached(seed):
+    built = SetUpRig.of(random_world(seed))
+    policy = load_policy(SHIPPED_POLICY, rig=built.rig)
+    assert attempt(policy, World(built.world), built.rig, hold_s=0.1).caught_s < math.inf
+
+
 def test_a_soft_servo_is_braked_for_an_end_stop_as_early_as_any():
     rig = Rig(motor={"model": "XL330-M077"})
     weights, scales = pmtg.LawWeights.of(shipped_vector("soft")), Scales.of(rig)

@@ -22,7 +22,7 @@ from rip_cli.doctor.checks import check_devices
 from rip_common.errors import RipError
 from rip_common.rig import Rig
 from rip_common.rig_file import load_rig, load_rig_to_update, update_rig_file
-from rip_common.servo_model import W350, ServoModel
+from rip_common.servo_model import SERVO_SPECS, W350, ServoModel
 from rip_common.signals import State
 from rip_control.stepping import run_for
 from rip_policy.model import load_policy
@@ -217,6 +217,7 @@ def test_a_longer_radio_gap_repeats_the_step_and_does_not_spoil_the_zero(path):
     assert_measured(world, set_up(world, path))
 
 
+SOFT_SERVO = SERVO_SPECS["XL330-M077"]
 FAILURES = {
     "swinging": ({"pole": "swinging"}, "pole is swinging by 3"),
     "held": ({"pole": "held"}, "held or blocked"),
@@ -227,7 +228,11 @@ FAILURES = {
     "sensor-off": ({"imu": {"switched_on": False}}, "Switch the sensor on"),
     "unpowered": ({"servo": {"powered": False}}, "its supply"),
     "slow-usb": ({"servo": {"reply_latency_s": 0.016}}, "too slow.*rip doctor"),
-    "arm-blocked": ({"faults": "arm-blocked@0:60"}, "arm did not move"),
+    "arm-blocked": ({"faults": "arm-blocked@0:60"}, "arm is blocked"),
+    "soft-arm-blocked": (
+        {"faults": "arm-blocked@0:60", "servo_model": ServoModel.typical(SOFT_SERVO)},
+        "arm did not move",
+    ),
     "lasting alert": ({"servo": {"voltage_v": 9.0}}, "back after a reboot: input voltage"),
     "power-cut": ({"faults": "brown-out@0.3:0.8"}, "stopped answering"),
     "imu-lost": ({"faults": "imu-unplugged@0.3:60"}, "IMU was unplugged"),

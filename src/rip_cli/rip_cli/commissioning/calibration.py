@@ -30,7 +30,7 @@ _REST_S = 1.5
 _SHORTEST_STRETCH_S = 0.06  # between gaps, on average
 _STILL_RAD, _SWINGS_RAD, _WILD_RAD = map(math.radians, (3, 3, 50))
 _SHIFTED_RAD, _STEEPEST_BASE_RAD = map(math.radians, (6, 10))
-_SWEEP_SPEEDS_RAD_S = (0.8, calming.TOP_SPEED_RAD_S)  # the second for a stiff hinge
+_SWEEP_SPEEDS_RAD_S = (0.8, calming.TOP_SPEED_RAD_S)  # the second for a stiff hinge or soft servo
 _LEAST_TRAVEL_RAD = 0.02
 _MOST_GYRO_BIAS_RAD_S = 0.4
 _ATTEMPTS = 3
@@ -83,10 +83,11 @@ class Calibration:
             first = len(self._readings)
             self._retry(partial(self._drive, partial(calming.Sweep, speed_rad_s), unsigned, rest))
             trace = Trace.of(self._readings[first:])
-            if np.ptp(trace.arm_rad) < _LEAST_TRAVEL_RAD:
-                raise RipError(f"The arm did not move: it is blocked. Free it, {_AGAIN}")
-            if trace.largest_swing_rad(rest.mean_up) > _SWINGS_RAD:
+            has_moved = np.ptp(trace.arm_rad) > _LEAST_TRAVEL_RAD
+            if has_moved and trace.largest_swing_rad(rest.mean_up) > _SWINGS_RAD:
                 return
+        if not has_moved:
+            raise RipError(f"The arm did not move: it is blocked. Free it, {_AGAIN}")
         if not self._ticks.has_axes:
             raise RipError(
                 "The arm moved but the pole did not swing: it is held or blocked, or the sensor "

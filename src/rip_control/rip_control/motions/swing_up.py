@@ -22,6 +22,8 @@ from rip_control.motions import pmtg
 SHIPPED_WEIGHTS = Path(__file__).with_name("swing_up.json")
 
 _STUCK_RAD, _STUCK_PERIODS = 0.03, 0.5
+# From rest, a faster arm would go so far before a late IMU felt it that this passed for detached.
+_FIRST_S, _FIRST_RAD_S = 0.1, 8.1
 
 
 @cache
@@ -82,8 +84,11 @@ class SwingUp:
             *pmtg.rooms_rad(arm_rad, self._range_rad),
             *pmtg.rooms_rad(arm_rad, self._travel_rad),
         )
+        scales = self._scales
+        if elapsed_s < _FIRST_S:
+            scales = scales._replace(most_goal_rad_s=min(scales.most_goal_rad_s, _FIRST_RAD_S))
         self._generator, goal_rad_s, to_catch = pmtg.step(
-            self._weights, self._scales, reading, self._generator, step_s
+            self._weights, scales, reading, self._generator, step_s
         )
         if to_catch < 0:
             return None
