@@ -12,7 +12,7 @@ from rip_common.rig import Rig
 from rip_common.signals import FASTEST_RAD_S
 from rip_common.velocity_pi import Value, clip_float
 
-Regime = Literal["stiff", "soft"]
+Regime = Literal["stiff", "springy", "soft"]
 
 ARM_RATE_FILTER_S = 0.019  # as in a policy's observation
 
@@ -22,12 +22,15 @@ _LINK_DELAY_S = 0.004
 _CATCH_RAD, _CATCH_MISS_RAD, _CATCH_MISS_SHARE = 0.25, 0.1, 0.2
 _CATCH_PUSH, _CATCH_PUSH_SHARE = 0.3, 0.4
 _ROOM, _LEAST_ROOM_RAD = 2.2, 1.5  # either way: a time at top speed, and an angle
-_RIGID, _SOFT, _SOFTEST = 0.1, 0.6, 2.5  # inertia over the velocity loop's stiffness
+_SPRINGY, _RIGID, _SOFT, _SOFTEST = 0.07, 0.1, 0.6, 2.5  # inertia over the velocity loop's stiffness
 
 
 def regime_of(rig: Rig) -> Regime:
-    """A stiff servo sets the arm's speed. A soft one is pushed about by the swinging pole."""
-    return "soft" if _ringing(rig) ** 2 + give_rad(rig) > _SOFT else "stiff"
+    """A stiff servo sets the arm's speed, a springy one overshoots, and a soft one is pushed."""
+    inertia = _ringing(rig) ** 2
+    if inertia + give_rad(rig) > _SOFT:
+        return "soft"
+    return "springy" if inertia > _SPRINGY else "stiff"
 
 
 def _ringing(rig: Rig) -> float:

@@ -52,7 +52,7 @@ def any_rig_case(rng: random.Random, regime: Regime = "stiff") -> Case:
         is_reference = regime == "stiff" and rng.random() < 0.35
         mechanics = Rig().mechanics() if is_reference else random_mechanics(rng, _POLE_M, _ARM_M)
         frequency_rad_s, coupling = mechanics.natural_frequency_rad_s, mechanics.coupling
-        has_stops = rng.random() < (0.3 if regime == "stiff" else 0.1)
+        has_stops = rng.random() < (0.1 if regime == "soft" else 0.3)
         settings = {
             "measured": Measured(natural_frequency_rad_s=frequency_rad_s, coupling=coupling),
             "motor": {} if is_reference else {"model": rng.choice([*SERVO_SPECS])},

@@ -17,6 +17,7 @@ Vector = NDArray[np.float32]
 Directions = Callable[[np.random.Generator], NDArray[np.float64]]
 
 _COUNT = 1 << (PARAMETERS - 1).bit_length()
+_MINING_PERIOD, _MINING_S = 10, 5.0  # in iterations; a catch that takes longer counts as a failure
 
 
 def hadamard_directions(random: np.random.Generator) -> NDArray[np.float64]:
@@ -43,6 +44,7 @@ class Search(NamedTuple):
     learning_rate: float = 0.04
     directions: Directions = hadamard_directions
     episode_s: float = EPISODE_S
+    hard_share: float = 0.0  # of the cases that are drawn from the failures, which are too rare
 
     @property
     def rollouts(self) -> int:
@@ -54,8 +56,13 @@ class Search(NamedTuple):
             optax.cosine_decay_schedule(self.learning_rate, self.iterations, 0.05), b1=0.8, b2=0.95
         )
         state, update = optimiser.init(vector), jax.jit(optimiser.update)
+        count, chances = len(cases.total_lag), None
         for iteration in range(self.iterations):
-            chosen = random.choice(len(cases.total_lag), self.cases_per_iteration, replace=False)
+            if self.hard_share and iteration % _MINING_PERIOD == 0:
+                failed = np.isinf(roll_out(vector[:, None], cases, _MINING_S).caught_s[:, 0])
+                chances = self.hard_share * failed + (1 - self.hard_share) * max(failed.mean(), 1e-3)
+                chances /= chances.sum()
+            chosen = random.choice(count, self.cases_per_iteration, replace=False, p=chances)
             batch = jax.tree.map(lambda leaf: leaf[chosen], cases)  # noqa: B023
             directions = self.directions(random).astype(np.float32)
             size = self.perturbation * (1 - iteration / self.iterations / 2)
