@@ -14,7 +14,8 @@ from rip_bringup.assets import SHIPPED_POLICY
 from rip_common.errors import RipError
 from rip_common.faults import Code
 from rip_common.rig import Rig
-from rip_common.signals import State, shortest_angle
+from rip_common.signals import PoleSample, State, shortest_angle
+from rip_control.encoder_rules import EncoderRules
 from rip_sim.world import World, WorldSettings
 
 pytestmark = pytest.mark.slow
@@ -197,6 +198,15 @@ def test_a_loose_encoder_ends_a_swing_up():
         run.world.inject("imu-detached")
         run.requests.swing_up()
         assert stop_code(run, 0.6) is Code.SENSOR_DETACHED
+
+
+@pytest.mark.parametrize("last_speed_rad_s", [-7, -3, 3, 7])
+def test_a_pole_that_coasts_up_to_a_still_arm_does_not_answer_it_the_wrong_way(last_speed_rad_s):
+    rules, frequency_rad_s = EncoderRules(RIG, COUNT_RAD), RIG.mechanics().natural_frequency_rad_s
+    for time_s in np.arange(-0.25, 2, 0.002):  # from the catch
+        pole = PoleSample(0.25 * math.exp(-frequency_rad_s * time_s), 0.0, time_s, time_s)
+        arm_rad = last_speed_rad_s * min(time_s + 0.02, 0)
+        assert rules.check(pole, arm_rad, is_balancing=time_s > 0) is None
 
 
 def test_a_steady_turn_of_the_arm_under_a_hanging_pole_is_no_fault():

@@ -61,6 +61,7 @@ class EncoderRules:
         self._count_rad = self._counted_s = self._counted_arm_rad = 0.0  # at the last new count
         self._agreement = self._error_rad = self._wrong_s = self._off_s = 0.0
         self._start: tuple[float, float] | None = None  # the tilt and the arm, if it is on trial
+        self._forgetting_s = 0.0  # until the filters are rid of a swing-up, which is not linear
         self._trial_s = 0.0  # since the arm first stirred
         self.has_balanced = False  # on this zero
 
@@ -88,6 +89,7 @@ class EncoderRules:
                 return _STANDS_STILL
         if not is_balancing:
             self._begin_balancing(angle_rad, arm_rad)
+            self._forgetting_s = self._STILL_TIME_CONSTANTS / self._frequency_rad_s
             return None
         if self._fails_trial(angle_rad, arm_rad, step_s):
             return _WRONG_WAY
@@ -117,6 +119,9 @@ class EncoderRules:
             return _STANDS_STILL
 
         self._slow_pole_rad += step_s * self._frequency_rad_s * (angle_rad - self._slow_pole_rad)
+        if self._forgetting_s > 0:
+            self._forgetting_s -= step_s
+            return None
         answer_rad = 2 * self._slow_pole_rad - angle_rad  # equal to the push, if all is well
         weight = step_s / self._MEAN_S
         self._error_rad += weight * (answer_rad - push_rad - self._error_rad)
@@ -128,7 +133,7 @@ class EncoderRules:
         return _OFF_ZERO if self._off_s > self._OFF_S else None
 
     def _begin(self, angle_rad: float, arm_rad: float) -> None:
-        self._slow_arm_rad, self._lead_rad = arm_rad, 0.0
+        self._slow_arm_rad, self._lead_rad, self._forgetting_s = arm_rad, 0.0, 0.0
         self._still_at_rad, self._still_s = angle_rad, 0.0
         self._begin_balancing(angle_rad, arm_rad)
 
