@@ -195,7 +195,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rigs", type=int, default=50)
     parser.add_argument("--margins", type=int, default=25, help="measure them on the first so many")
-    parser.add_argument("--first-seed", type=int, default=21000, help="tuning used lower ones")
+    parser.add_argument("--first-seed", type=int, default=31000, help="tuning used lower ones")
     parser.add_argument("--policy", type=Path, default=SHIPPED_POLICY)
     parser.add_argument("--keep", type=Path, help="a folder for the retrained policies, to reuse")
     arguments = parser.parse_args()

@@ -107,8 +107,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policy", type=Path, nargs="?", default=SHIPPED_POLICY)
     parser.add_argument("--rigs", type=int, default=100, help="near the reference, in each row")
-    parser.add_argument("--other-rigs", type=int, default=102)
-    parser.add_argument("--first-seed", type=int, default=20000, help="tuning used lower ones")
+    parser.add_argument("--other-rigs", type=int, default=204)
+    parser.add_argument("--first-seed", type=int, default=30000, help="tuning used lower ones")
     arguments = parser.parse_args()
     first, policy, rows = arguments.first_seed, load_policy(arguments.policy, rig=Rig()), []
     for name, has_stops in (("Near the reference", False), ("With end stops at ±90°", True)):

@@ -22,7 +22,12 @@ _LINK_DELAY_S = 0.004
 _CATCH_RAD, _CATCH_MISS_RAD, _CATCH_MISS_SHARE = 0.25, 0.1, 0.2
 _CATCH_PUSH, _CATCH_PUSH_SHARE = 0.3, 0.4
 _ROOM, _LEAST_ROOM_RAD = 2.2, 1.5  # either way: a time at top speed, and an angle
-_SPRINGY, _RIGID, _SOFT, _SOFTEST = 0.07, 0.1, 0.6, 2.5  # inertia over the velocity loop's stiffness
+_SPRINGY, _RIGID, _SOFT, _SOFTEST = (
+    0.07,
+    0.1,
+    0.6,
+    2.5,
+)  # inertia over the velocity loop's stiffness
 
 
 def regime_of(rig: Rig) -> Regime:

@@ -60,7 +60,9 @@ class Search(NamedTuple):
         for iteration in range(self.iterations):
             if self.hard_share and iteration % _MINING_PERIOD == 0:
                 failed = np.isinf(roll_out(vector[:, None], cases, _MINING_S).caught_s[:, 0])
-                chances = self.hard_share * failed + (1 - self.hard_share) * max(failed.mean(), 1e-3)
+                chances = self.hard_share * failed + (1 - self.hard_share) * max(
+                    failed.mean(), 1e-3
+                )
                 chances /= chances.sum()
             chosen = random.choice(count, self.cases_per_iteration, replace=False, p=chances)
             batch = jax.tree.map(lambda leaf: leaf[chosen], cases)  # noqa: B023
