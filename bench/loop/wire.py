@@ -26,7 +26,7 @@ from rip_policy.export import mlp_model
 from rip_sim.world import IDEAL_LINK, EbimuSettings, World, WorldSettings
 
 IMU_BAUD, SERVO_BAUD = 921600, 3000000
-_TAGS = [(index + 2) // 2 * (-1) ** index for index in range(240)]  # alternating: the arm stays put
+_TAGS = [(index + 2) // 2 * (-1) ** index for index in range(240)]  # alternating, or it is blocked
 _GOAL = re.compile(rb"(?:\x83\x68\x00\x04\x00\x01|\x09\x00\x03\x68\x00)(....)", re.DOTALL)
 
 
@@ -83,6 +83,8 @@ class Wire:
         # The emulators answer commands and reads. The frames are ours.
         imu = EbimuSettings(wired=stream.is_wired, output={"pons": 0})
         self._world = World(WorldSettings(imu=imu, link=IDEAL_LINK))
+        # They show no turn, so an arm that crept would rightly stop rip for a detached IMU.
+        self._world.inject("arm-blocked", math.inf)
         self._imu, self._imu_far = os.openpty()
         self._motor, self._motor_far = os.openpty()
         for near, far in ((self._imu, self._imu_far), (self._motor, self._motor_far)):

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import signal
+import struct
 import sys
 import threading
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from contextlib import contextmanager
 CONTROL_PRIORITY = 40  # below the kernel's interrupt threads, at 50, which deliver the bytes
 _MCL_CURRENT, _MCL_ONFAULT = 1, 4
 _PR_SET_PDEATHSIG = 1
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # Python has no call for it, nor glibc before 2.41
+_SCHED_ATTR = struct.Struct("IIQiIQQQ")  # size, policy, flags, nice, priority, runtime, and 2 more
+_LONG_SLICE_NS = 10_000_000
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -27,6 +31,17 @@ def use_realtime_priority(priority: int, thread_id: int = 0) -> bool:
 
 def use_ordinary_priority(thread_id: int = 0) -> None:
     os.sched_setscheduler(thread_id, os.SCHED_OTHER, os.sched_param(0))
+
+
+def give_way_to_ports() -> None:
+    """For a thread that works in bursts beside the loop. Its share of the CPU stays the same.
+
+    Serial bytes pass through an ordinary kernel thread, which waits for such a burst to end unless
+    its own time slice is the shorter. Linux before 6.12 ignores the request.
+    """
+    if number := _SCHED_SETATTR.get(os.uname().machine):
+        fields = os.sched_getscheduler(0), 0, os.nice(0), 0, _LONG_SLICE_NS, 0, 0
+        ctypes.CDLL(None).syscall(number, 0, _SCHED_ATTR.pack(_SCHED_ATTR.size, *fields), 0)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from rip_msgs import msg
 from rip_common.errors import RipError
 from rip_common.health import Health
 from rip_common.output_paths import prepare_recording_directory
+from rip_common.realtime import give_way_to_ports
 from rip_common.ros.base import HISTORY_QOS, LATCHED_QOS, RipNode
 from rip_common.ros.inbox import Mailbox
 from rip_common.ros.process import ros_process, spin_in_background
@@ -177,6 +178,7 @@ def main() -> None:
     with ros_process() as exit_request:
         node = MonitorNode()
         with closing(node), spin_in_background([node]):
+            give_way_to_ports()
             while not exit_request.made:
                 time.sleep(_PERIOD_S)
                 node.catch_up()
