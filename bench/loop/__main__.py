@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.loop.contenders import AT_1_KHZ, FLOOR, NAMES, RIP, SPLIT, TEXTBOOKS, Run, started
+from bench.loop.contenders import FLOOR, NAMES, OURS_AT_500_HZ, RIP, SPLIT, TEXTBOOKS, Run, started
 from bench.loop.link_ages import print_link_ages
 from bench.loop.wire import write_tagging_controller, write_tagging_policy
 from rip_cli import options
@@ -101,7 +101,7 @@ def _as_text(table: dict[str, Figures]) -> str:
     lines += [row.format(name=name, **figures) for name, figures in table.items()]
     if FLOOR in table:
         lines.append("\nTimes the floor:")
-        ours = [name for name in table if name not in (FLOOR, AT_1_KHZ, *TEXTBOOKS)]
+        ours = [name for name in table if name in OURS_AT_500_HZ]
         lines += [_ratios(name, table[name], table[FLOOR]) for name in ours]
     if textbooks := [table[name] for name in TEXTBOOKS if name in table]:
         lines.append("\nTimes lower than the better textbook stack:")

@@ -20,9 +20,11 @@ from rip_common.errors import RipError
 RIP, SPLIT, FLOOR = "rip", "rip --split", "floor"
 TEXTBOOKS = ("textbook", "textbook, tuned")
 ROS_IN_USE, ORDINARY = "rip, ROS in use", "rip, no real-time priority"
-PYTHON_LQR, AT_1_KHZ = "rip, a Python LQR", "rip, 1 kHz"
-LOOP_ALONE = "rip, no monitor"
-NAMES = (FLOOR, RIP, LOOP_ALONE, PYTHON_LQR, ROS_IN_USE, ORDINARY, AT_1_KHZ, SPLIT, *TEXTBOOKS)
+PYTHON_LQR, LOOP_ALONE = "rip, a Python LQR", "rip, no monitor"
+FLOOR_AT_1_KHZ, AT_1_KHZ = "floor, 1 kHz", "rip, 1 kHz"
+OURS_AT_500_HZ = (RIP, LOOP_ALONE, PYTHON_LQR, ROS_IN_USE, ORDINARY, SPLIT)
+NAMES = (FLOOR, *OURS_AT_500_HZ, *TEXTBOOKS, FLOOR_AT_1_KHZ, AT_1_KHZ)
+_STREAMS = {AT_1_KHZ: WIRED_1_KHZ, FLOOR_AT_1_KHZ: TEXT._replace(period_ms=1)}
 _NAMESPACE = "bench"
 _START_LIMIT_S = 60
 
@@ -55,7 +57,7 @@ class Contender:
 def started(name: str, policy: Path, rip_flags: list[str]) -> Iterator[Contender]:
     """Yields once the stack answers frames, and has settled."""
     with ExitStack() as cleanup:
-        stream = WIRED_1_KHZ if name == AT_1_KHZ else BINARY if "rip" in name else TEXT
+        stream = _STREAMS.get(name, BINARY if name in OURS_AT_500_HZ else TEXT)
         wire = cleanup.enter_context(closing(Wire(stream)))
         log = cleanup.enter_context(tempfile.TemporaryFile("w+"))
 
@@ -81,7 +83,7 @@ def started(name: str, policy: Path, rip_flags: list[str]) -> Iterator[Contender
 
 def _commands(name: str, wire: Wire, policy: Path, rip_flags: list[str]) -> list[list[str]]:
     python = [sys.executable, "-m"]
-    if name == FLOOR:
+    if name in (FLOOR, FLOOR_AT_1_KHZ):
         return [[*python, "bench.loop.floor", wire.imu_port, wire.motor_port]]
     if name in TEXTBOOKS:
         paths = {"imu": wire.imu_port, "policy": str(policy), "motor": wire.motor_port}
