@@ -100,6 +100,16 @@ def test_a_soft_servo_is_not_taken_for_a_blocked_one_until_it_is():
         assert running.controller.fault.code is Code.ARM_BLOCKED
 
 
+@pytest.mark.parametrize("model", SERVO_SPECS)
+def test_a_swing_up_that_reverses_does_not_hide_a_blocked_arm(model):
+    rig, world = built_with(model)
+    world.inject("arm-blocked", 60)
+    with lockstep_rig(rig=rig, world=world) as running:
+        running.requests.swing_up()
+        running.reach(State.FAULT, 0.5)
+        assert running.controller.fault.code is Code.ARM_BLOCKED
+
+
 def test_setup_takes_the_model_that_it_finds_with_its_gains_and_baud_rates():
     _, world = built_with("XC330-T288", factory=True, registers={"pwm_slope": 20})
     told = Rig(motor={"baud": 4_500_000, "velocity_p_gain": 77})

@@ -6,6 +6,7 @@ _MOVED_RAD = math.radians(1.8)  # well beyond the backlash
 _TURNING_RAD, _TURNING_S = math.radians(0.33), 0.012  # about 0.5 rad/s
 BLOCKED_TRAVEL_RAD = 0.25  # asked for in vain: by then a servo pushes with most of its torque
 _BLOCKED_TIME_S = 0.25  # well beyond the slowest servo's lag
+_STROKE_S = 0.12  # a slow servo may sit out shorter ones
 
 
 class Travel:
@@ -23,14 +24,16 @@ class Travel:
         return now_s - self._marked_s < _TURNING_S
 
     def is_blocked(self, goal_rad_s: float | None, elapsed_s: float, least_rad: float) -> bool:
-        """True once the arm has long been told to go one way, and has not moved."""
+        """True once the arm has been told to go far one way, and has long not moved."""
         if goal_rad_s is None or abs(self._angle_rad - self._anchor_rad) > _MOVED_RAD:
             self._anchor_rad = self._angle_rad
             self._asked_rad = self._asked_s = 0.0
             return False
-        if goal_rad_s * self._asked_rad < 0:
-            self._asked_rad = self._asked_s = 0.0
-        self._asked_rad += goal_rad_s * elapsed_s
+        # A swing-up reverses too soon for the clock, so a whole stroke in vain is not forgotten.
+        if self._asked_s < _STROKE_S or abs(self._asked_rad) <= least_rad:
+            if goal_rad_s * self._asked_rad < 0:
+                self._asked_rad = self._asked_s = 0.0
+            self._asked_rad += goal_rad_s * elapsed_s
         # A creeping goal moves no arm, so the clock starts once a free one would have to move.
         if abs(self._asked_rad) > 2 * _MOVED_RAD:
             self._asked_s += elapsed_s
