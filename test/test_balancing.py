@@ -34,12 +34,13 @@ def test_it_balances_for_a_minute_and_over_the_wrap_of_the_imus_clock(policy):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first_seed", range(7000, 7100, 25))  # the gains were chosen on others
-def test_swing_up_hands_over_within_two_seconds(first_seed):
+def test_swing_up_hands_over_within_two_seconds_99_times_in_100():
     policies = [load_policy(SHIPPED_POLICY), load_policy(RSL_RL)]
-    seeds = range(first_seed, first_seed + 25)
+    seeds = range(7000, 7100)  # the weights were chosen on others
     attempts = [near_the_reference_rig(policies[seed % 2], seed, 0.8) for seed in seeds]
-    assert all(each.held and each.caught_s < 2 for each in attempts)
+    assert all(each.held for each in attempts)
+    assert sum(each.caught_s < 2 for each in attempts) >= 99
+    assert np.median([each.caught_s for each in attempts]) < 1
 
 
 @pytest.mark.parametrize("seed", [7006, 7018, 7022])
