@@ -24,7 +24,9 @@ def test_the_pole_is_stood_up_tipped_handed_over_and_hung_again():
         reset.stand(loop)
         assert 0.5 < reset.swing_up_s < 3
         assert abs(rig.servo.arm.angle_rad - centre_rad) < math.radians(10)
-        rig.run(1.0)  # it goes on centring the arm
+        rig.run(0.5)
+        assert abs(shortest_angle(plant.pole_rad)) < math.radians(1.5)
+        rig.run(0.5)  # it goes on centring the arm
         assert abs(shortest_angle(plant.pole_rad)) < math.radians(1.5)
         assert abs(rig.servo.arm.angle_rad - centre_rad) < math.radians(5)
 
