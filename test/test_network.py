@@ -102,6 +102,7 @@ def test_a_policy_on_another_host_balances_until_the_link_is_cut(hosts, live):
         assert live.world.servo.table["bus_watchdog"] != -1
         wait_until(lambda: "went silent" in policy.log, lambda: policy.log)
 
+        live.request(live.world.push)  # the hinge's friction can hold a well-balanced pole up
         wait_until(lambda: abs(live.world.plant.pole_rad) > 2, "the pole down")
         heard = len(policy.log)
         desk.set_link("up")
