@@ -9,6 +9,7 @@ import sys
 import time
 import uuid
 from contextlib import closing, contextmanager
+from functools import partial
 
 import psutil
 import pytest
@@ -425,17 +426,23 @@ def swipe(page, points):
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
 
-def keep_up_until(page, condition):
-    """Waits for a JavaScript condition while balancing. A busy computer may drop the pole."""
+def ask_until(page, title, condition, ask=lambda: None):
+    """Waits for a state and a JavaScript condition.
+
+    A busy computer may drop the pole, or let a request expire, so both are tried again.
+    """
     state = page.get_by_test_id("state")
-    deadline_s = time.monotonic() + PATIENCE_MS / 1000
-    while not (state.text_content() == "Balancing" and page.evaluate(condition)):
+    deadline_s, ask_s = time.monotonic() + PATIENCE_MS / 1000, -math.inf
+    while not (state.text_content() == title and page.evaluate(condition)):
         assert time.monotonic() < deadline_s, (
             f"{condition}: {page.get_by_role('status').all_inner_texts()}"
         )
         if state.text_content() == "Waiting":
             button(page, "Lift").click(force=True)  # the demo's own hand may just have won
             page.wait_for_timeout(1500)
+        elif time.monotonic() > ask_s:
+            ask()
+            ask_s = time.monotonic() + 5
         page.wait_for_timeout(100)
 
 
@@ -445,23 +452,25 @@ def test_the_demo_can_be_watched_pushed_steered_and_stopped(browser):
         serving_page(*command) as demo,
         tab(browser, demo.port, webgl=True, viewport=PHONE, has_touch=True) as page,
     ):
-        keep_up_until(page, "uprightness() > 0.99 && peak('Tilt', 0.5) < 0.7")
+        ask_until(page, "Balancing", "uprightness() > 0.99 && peak('Tilt', 0.5) < 0.7")
         camera = page.evaluate("camera()")
         swipe(page, [(180, y) for y in range(330, 150, -20)])
         page.wait_for_function("scrollY > 50")
         assert page.evaluate("camera()") == pytest.approx(camera)
-        pushed_s = time.time()
-        button(page, "Push").click()
-        keep_up_until(page, f"peak('Tilt', Date.now() / 1000 - {pushed_s}) > 1.2")
+        push = button(page, "Push").click
+        ask_until(page, "Balancing", f"peak('Tilt', Date.now() / 1000 - {time.time()}) > 1.2", push)
 
         start_deg = page.evaluate("latest('Arm')")
         slider = page.get_by_role("slider")
-        slider.click(position={"x": 0.75 * slider.bounding_box()["width"], "y": 20})
-        keep_up_until(page, f"Math.abs(latest('Arm') - {start_deg}) > 25")
+        steer = partial(
+            slider.click, position={"x": 0.75 * slider.bounding_box()["width"], "y": 20}
+        )
+        ask_until(page, "Balancing", f"Math.abs(latest('Arm') - {start_deg}) > 25", steer)
 
         button(page, "Stop").click()
         expect_state(page, "Stopped")
-        page.wait_for_function("uprightness() < 0 && peak('Command', 0.2) === 0")
+        # The hinge's friction can hold a well-balanced pole up.
+        ask_until(page, "Stopped", "uprightness() < 0 && peak('Command', 0.2) === 0", push)
         button(page, "Swing up again").click()
         page.wait_for_function("peak('Command', 0.5) > 1")
         page.keyboard.press("Space")  # with the focus still on that button

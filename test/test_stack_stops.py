@@ -116,7 +116,10 @@ def shell(folder, after):
         with Command(program=bash, env={**os.environ, "TERM": "xterm"}, **files) as command:
             command.keyboard = keyboard
             command.type(f"{line} {after}\n")
-            yield command, live.world, shows
+            try:
+                yield command, live.world, shows
+            finally:
+                print(screen.decode(errors="replace"))  # pytest shows it if the test fails
 
 
 def test_a_background_job_says_that_keys_are_off_and_has_them_after_fg(tmp_path):
