@@ -15,7 +15,8 @@ from rip_common.signals import State
 from rip_drivers.dynamixel import packets
 from rip_drivers.dynamixel import registers as reg
 from rip_drivers.dynamixel.bus import Bus
-from rip_sim.lockstep import SERVO_PORT, LockstepHost
+from rip_drivers.dynamixel.survey import clear_alert
+from rip_sim.lockstep import SERVO_PORT, LockstepHost, on_lockstep_ports
 from rip_sim.world import (
     EbimuSettings,
     Flaws,
@@ -113,6 +114,33 @@ def test_nothing_collides_through_bunches_losses_an_alert_and_its_reset(split):
         rig.requests.reset()
         rig.reach(State.WAITING, 1)
     assert rig.world.servo.bus.collisions == 0
+
+
+def lose_the_first_reboot(world):
+    receive, losses = world.servo.receive, [packets.reboot(1)]
+    world.servo.receive = lambda data, baud: losses.pop() if data in losses else receive(data, baud)
+    return losses
+
+
+@SPLIT
+def test_one_reset_clears_an_alert_although_its_reboot_is_lost(split):
+    with lockstep_rig(split=split) as rig:
+        rig.world.inject("servo-alert")
+        rig.reach(State.FAULT, 0.1)
+        losses = lose_the_first_reboot(rig.world)
+        rig.requests.reset()
+        rig.reach(State.WAITING, 1)
+    assert not losses
+    assert not rig.world.servo.torque_was_on
+
+
+def test_a_lost_reboot_is_not_taken_for_a_lasting_alert():
+    world = World()
+    world.inject("servo-alert")
+    losses = lose_the_first_reboot(world)
+    clear_alert(LockstepHost(world), on_lockstep_ports(Rig()).motor)
+    assert not losses
+    assert world.servo.table["hardware_error_status"] == 0
 
 
 @pytest.mark.parametrize("seed", range(4))  # which sets the phases of the two adapters

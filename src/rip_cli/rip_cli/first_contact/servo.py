@@ -97,8 +97,8 @@ def _odd_requests(bus: Bus) -> Iterator[Figure]:
 
 
 def _boot_s(bus: Bus) -> float:
+    bus.reboot()
     started_s = bus.host.now_s()
-    bus.port.write(packets.reboot(bus.servo_id))
     listen(bus.host, bus.port, _PING_S)
     while (boot_s := bus.host.now_s() - started_s) < _LONGEST_BOOT_S:
         if bus.ping(attempts=1, timeout_s=_PING_S):

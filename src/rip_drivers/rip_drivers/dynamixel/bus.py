@@ -62,6 +62,10 @@ class Bus:
             "Switch its power off and on, and try again."
         )
 
+    def reboot(self) -> None:
+        """Repeated until it is acknowledged: a lost one would look like an alert that lasts."""
+        self._request(packets.reboot(self.servo_id), 0)
+
     def send_write(self, register: Register, value: int) -> None:
         """Does not wait for the reply."""
         self.port.write(self._write_request(register, value))

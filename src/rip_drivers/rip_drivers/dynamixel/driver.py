@@ -269,11 +269,11 @@ class DynamixelDriver(ArmServo):
     def _recover(self) -> None:
         assert self.port
         try:
+            listen(self.host, self.port, 0.03)  # replies still on their way
             if self._reboot_wanted:
-                self._write(self.port, packets.reboot(self._settings.id), self.host.now_s())
+                self.bus.reboot()
                 self._reboot_wanted = False
                 listen(self.host, self.port, RETRY_S)
-            listen(self.host, self.port, 0.03)  # replies still on their way
             self._configure()
         except PortLostError:
             self._lose_port()

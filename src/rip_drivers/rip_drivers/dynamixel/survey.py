@@ -9,7 +9,7 @@ from rip_common.errors import RipError
 from rip_common.ports import Host, Port, listen
 from rip_common.rig import ServoConfig
 from rip_common.servo_model import SERVO_SPECS, SPECS_BY_NUMBER
-from rip_drivers.dynamixel import configuration, packets
+from rip_drivers.dynamixel import configuration
 from rip_drivers.dynamixel import registers as reg
 from rip_drivers.dynamixel.bus import BAUD_RATES, Bus, Identity
 from rip_drivers.dynamixel.configuration import Change
@@ -120,7 +120,7 @@ def _register_changes(bus: Bus, identity: Identity) -> list[Change]:
 def _reboot_after_alert(bus: Bus) -> None:
     if not (alert := read_alert(bus)):
         return
-    bus.port.write(packets.reboot(bus.servo_id))
+    bus.reboot()
     listen(bus.host, bus.port, _BOOT_S)
     bus.ping(attempts=20)
     configuration.release(bus)
